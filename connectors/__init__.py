@@ -1,0 +1,1 @@
+"""Everything that touches the outside: Kafka, files, HTTP, Spark and the command line."""

@@ -1,0 +1,96 @@
+"""What the run loop asks of a source of events and of a sink for results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from streamlin.table import Column, Event, SparseTable, Table
+
+# Plain JSON data; it is stored in the checkpoint.
+Position = Any
+
+
+class UsageError(Exception):
+    """Wrong usage or configuration: one line that names the cause, and exit status 2."""
+
+
+class RunError(Exception):
+    """Any other reason to stop: one line that names the cause, and exit status 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A message that cannot be used."""
+
+    offset: int
+    reason: str  # one of a few fixed words, fit for a metric label
+    detail: str
+    original: bytes
+
+
+@dataclass(slots=True)
+class Batch:
+    """Consecutive messages of one partition or file, decoded, with every field still inside."""
+
+    partition: str
+    rows: list[Event] | Table | SparseTable
+    offsets: Sequence[int]  # of each row: its Kafka offset or line number
+    original: Callable[[int], bytes]  # the bytes that row i came from
+    labels: Column | None = None  # for formats whose label is not a field
+    times: Sequence[float] | None = None  # seconds since the epoch
+    keys: Sequence[bytes | None] | None = None
+    rejects: list[Reject] = field(default_factory=list)
+    tombstones: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class SourceStatus:
+    """A snapshot that any thread may read."""
+
+    connected: bool = True
+    lag: dict[str, int] = field(default_factory=dict)  # unread messages by partition
+    progress: float | None = None  # the share read, of a source that has an end
+    fields: dict[str, str] = field(default_factory=dict)  # how each column was understood
+
+
+class Source(Protocol):
+    """Yields batches, and can report and resume its position."""
+
+    @property
+    def identity(self) -> Position:
+        """What a state must have been made for, to resume this source. Holds no secret."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether everything has been returned, for good."""
+
+    @property
+    def status(self) -> SourceStatus: ...
+
+    def start(self, position: Position | None) -> None:
+        """Open the source, at a position it reported or for the first time."""
+
+    def poll(self, timeout: float) -> list[Batch]:
+        """Return what is there, waiting at most `timeout` seconds for the first message."""
+
+    def position(self) -> Position:
+        """Where to resume so as to read exactly what `poll` has not returned."""
+
+    def checkpointed(self, position: Position) -> None:
+        """Learn that a checkpoint at this position is durable."""
+
+    def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    """Takes predictions or rejects, buffering a bounded amount."""
+
+    def start(self, position: Position | None) -> None:
+        """Open the sink; a file drops what was written after the position."""
+
+    def write(self, records: Sequence[dict[str, Any]]) -> None: ...
+
+    def confirm(self) -> Position:
+        """Return once all that was written is durable, or raise RunError."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The compiled hot loops, in Cython's pure-Python mode."""

@@ -1,0 +1,1 @@
+"""The public estimators: parameters and documentation around the kernel."""

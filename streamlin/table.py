@@ -1,0 +1,40 @@
+"""Many events held by column, so that the kernel reads them with no dict per row."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Event = dict[Any, Any]
+Floats = NDArray[np.float64]
+# In an array NaN is missing. A list holds what an event's field may hold.
+Column = Floats | list[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Row i is the event `{name: column[i]}`."""
+
+    columns: dict[Hashable, Column]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+@dataclass(frozen=True)
+class SparseTable:
+    """Compressed sparse rows: row i is `{indices[k]: values[k]}` for k in starts[i]:starts[i+1]."""
+
+    starts: NDArray[np.int64]
+    indices: NDArray[np.int64]
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+
+# A 2-D array is a table whose columns are the features 0, 1, ...
+Rows = Sequence[Event] | Table | SparseTable | Floats
