@@ -8,6 +8,7 @@ from streamlin.table import Column, Event, SparseTable, Table
 
 # Plain JSON data; it is stored in the checkpoint.
 Position = Any
+Record = dict[str, Any]
 
 
 class UsageError(Exception):
@@ -83,14 +84,34 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
-    """Takes predictions or rejects, buffering a bounded amount."""
+    """Takes predictions or rejects, buffering a bounded amount.
+
+    All records of one sink have the same keys, and hold only JSON values:
+    a prediction has `id` (if the run has ids), `source`, `offset`, `prediction` and, from a
+    classifier, `probabilities` (a dict by class name); a reject has `source`, `offset`, `reason`,
+    `detail`, `encoding` ("utf-8" or "base64") and `original`.
+    """
 
     def start(self, position: Position | None) -> None:
         """Open the sink; a file drops what was written after the position."""
 
-    def write(self, records: Sequence[dict[str, Any]]) -> None: ...
+    def write(self, records: Sequence[Record]) -> None:
+        """Send the records on their way at once, without waiting for them to be durable."""
 
     def confirm(self) -> Position:
         """Return once all that was written is durable, or raise RunError."""
 
     def close(self) -> None: ...
+
+
+class Transaction(Protocol):
+    """Makes the sinks' records and a checkpoint valid together, or neither."""
+
+    def recover(self) -> str | None:
+        """Fence every earlier writer, and name the checkpoint of the last commit, if any."""
+
+    def commit(self, checkpoint: str, position: Position) -> None:
+        """Commit all records written since the last commit, naming the staged checkpoint."""
+
+    def close(self) -> None:
+        """Abort what is not committed."""
