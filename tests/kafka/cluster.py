@@ -1,0 +1,120 @@
+"""What tests and benchmarks do to a cluster, through a client and none of streamlin's code."""
+
+import time
+import uuid
+
+import confluent_kafka as ck
+import orjson
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+
+QUIET = {"log_level": 0}
+
+
+def wait_until(condition, seconds=60):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+class Cluster:
+    def __init__(self, address):
+        self.address = address
+        self.config = {"bootstrap.servers": address, **QUIET}
+        self.admin = AdminClient(self.config)
+
+    def url(self, *topics):
+        return f"kafka://{self.address}/{','.join(topics)}"
+
+    def topic(self, partitions=1, name=None, config=None):
+        """Create a topic, under a new name unless one is given, and return the name."""
+        name = name or f"t{uuid.uuid4().hex[:10]}"
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[
+            name
+        ].result()
+        wait_until(lambda: len(self.partitions(name)) == partitions)
+        return name
+
+    def partitions(self, topic):
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        return sorted(found.partitions) if found else []
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_until(lambda: len(self.partitions(topic)) == partitions)
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: not self.partitions(topic))
+
+    def delete_before(self, topic, offset, partition=0):
+        for future in self.admin.delete_records(
+            [ck.TopicPartition(topic, partition, offset)]
+        ).values():
+            future.result()
+
+    def producer(self, config=None):
+        # Idempotence keeps the order when a send to a new topic is retried.
+        return ck.Producer({**self.config, "enable.idempotence": True, **(config or {})})
+
+    def produce(self, topic, values, partition=0, keys=None, times=None, config=None):
+        """Send bytes and None as they are, and the rest as JSON. `times` are in seconds.
+
+        With `partition=None` the values go round the partitions in turn.
+        """
+        failures = []
+        report = {
+            "delivery.report.only.error": True,
+            "on_delivery": lambda e, _: failures.append(e),
+        }
+        producer = self.producer({**report, **(config or {})})
+        targets = self.partitions(topic) if partition is None else [partition]
+        producer.list_topics(topic, timeout=30)
+        for index, value in enumerate(values):
+            producer.produce(
+                topic,
+                value if value is None or isinstance(value, bytes) else orjson.dumps(value),
+                key=keys[index] if keys else None,
+                partition=targets[index % len(targets)],
+                timestamp=round(times[index] * 1000) if times else 0,
+            )
+            if index % 50_000 == 49_999:
+                producer.flush()
+        assert producer.flush(120) == 0
+        assert not failures, failures[0]
+
+    def messages(self, topic, isolation="read_committed"):
+        """Every message that the topic holds now, partition by partition."""
+        settings = {
+            "group.id": "reader",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 10,
+            "isolation.level": isolation,
+        }
+        unread = set(self.partitions(topic))
+        consumer = ck.Consumer({**self.config, **settings})
+        consumer.assign([ck.TopicPartition(topic, p, ck.OFFSET_BEGINNING) for p in unread])
+        found = []
+        while unread:
+            for message in consumer.consume(10_000, 0.02):
+                if message.error() is None:
+                    found.append(message)
+                else:
+                    assert message.error().code() == ck.KafkaError._PARTITION_EOF, message.error()
+                    unread.discard(message.partition())
+        consumer.close()
+        return sorted(found, key=lambda message: (message.partition(), message.offset()))
+
+    def read(self, topic, isolation="read_committed"):
+        """The values of `messages`, decoded from JSON."""
+        return [orjson.loads(message.value()) for message in self.messages(topic, isolation)]
+
+    def committed(self, group, topic):
+        """The group's offset in each partition that has one."""
+        asked = [ck.TopicPartition(topic, partition) for partition in self.partitions(topic)]
+        request = ck.ConsumerGroupTopicPartitions(group, asked)
+        answer = self.admin.list_consumer_group_offsets([request])[group].result()
+        return {p.partition: p.offset for p in answer.topic_partitions if p.offset >= 0}
