@@ -1,0 +1,139 @@
+"""The narrow interface that both Kafka clients are put behind."""
+
+import importlib.util
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+from streamlin.connectors.kafka.settings import KafkaSettings, client_options
+from streamlin.connectors.stream import RunError, UsageError
+
+T = TypeVar("T")
+TIMEOUT = 8.0  # seconds for one request, and for reaching the cluster at the start
+# A time in milliseconds, or a place in the log. Before "stable" no transaction is open.
+Place = int | Literal["earliest", "stable", "latest"]
+
+
+class Unavailable(RunError):
+    """A failure that may pass, such as a broker that does not answer."""
+
+
+class MissingTopic(Unavailable):
+    def __init__(self, topic: str, servers: str) -> None:
+        super().__init__(f"topic {topic} does not exist at {servers}")
+
+
+class OutOfRange(RunError):
+    """A partition's log no longer holds the offset to read next."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Topic(NamedTuple):
+    id: str | None  # a UUID, which brokers before Kafka 2.8 do not have
+    partitions: int
+
+
+@dataclass(slots=True)
+class Messages:
+    """Consecutive messages of one partition, by column. There may be none, after a marker."""
+
+    partition: Partition
+    next_offset: int
+    offsets: list[int] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)  # seconds since the epoch
+    # By index, for the messages that have any; filled only if the consumer was asked to.
+    headers: dict[int, Any] = field(default_factory=dict)
+
+
+class Consumer(Protocol):
+    """Reads committed messages from the offsets it is told, and joins no group."""
+
+    def read(self, partition: Partition, offset: int) -> None:
+        """Begin to read a partition that is not being read."""
+
+    def drop(self, partition: Partition) -> None:
+        """Stop reading a partition, and forget what was fetched ahead."""
+
+    def poll(self, timeout: float) -> list[Messages]:
+        """Return as soon as there is something. After OutOfRange, drop every partition."""
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    """Writes in order and without duplicates, and keeps trying through an outage."""
+
+    def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None: ...
+
+    def flush(self, timeout: float) -> bool:
+        """Whether all that was sent is durable now. Raises RunError if any of it failed."""
+
+    def fence(self) -> None:
+        """Take over the transactional id, ending whatever its last owner left open."""
+
+    def begin(self) -> None: ...
+
+    def commit(self, group: str, partition: Partition, offset: int, note: str) -> None:
+        """Commit the transaction, and with it a group's offset that carries a note."""
+
+    def abort(self) -> None: ...
+
+    def close(self) -> None:
+        """Drop whatever is unsent."""
+
+
+class Client(Protocol):
+    """One cluster. Any thread may call these, and each call takes about TIMEOUT at most."""
+
+    def describe(self, topic: str) -> Topic:
+        """Ask the cluster afresh. Raises MissingTopic."""
+
+    def offsets(self, partitions: Sequence[Partition], place: Place) -> dict[Partition, int]:
+        """For a time, the first offset at or after it, or -1 if there is none."""
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None: ...
+
+    def note(self, group: str, partition: Partition, stable: bool) -> str | None:
+        """The note of the last commit; with `stable`, once no commit is under way."""
+
+    def consumer(self, group: str, headers: bool) -> Consumer: ...
+
+    def producer(self, transactional_id: str | None) -> Producer: ...
+
+    def close(self) -> None: ...
+
+
+def connect(servers: str, settings: KafkaSettings) -> Client:
+    options = client_options(settings)
+    has_confluent = importlib.util.find_spec("confluent_kafka") is not None
+    if settings.client == "kafka-python" or (settings.client == "auto" and not has_confluent):
+        from streamlin.connectors.kafka.python_client import PythonClient
+
+        return PythonClient(servers, options)
+    if not has_confluent:
+        raise UsageError("--client confluent needs confluent-kafka: install the `confluent` extra")
+    from streamlin.connectors.kafka.confluent_client import ConfluentClient
+
+    return ConfluentClient(servers, options)
+
+
+def patiently(call: Callable[[], T], seconds: float = 2.0) -> T:
+    """Try again for a short while: a new topic or leader takes a moment to be known."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return call()
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)

@@ -1,0 +1,297 @@
+"""The client interface on confluent-kafka."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import confluent_kafka as ck
+from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from streamlin.connectors.kafka.client import (
+    TIMEOUT,
+    Messages,
+    MissingTopic,
+    OutOfRange,
+    Partition,
+    Place,
+    Topic,
+    Unavailable,
+)
+from streamlin.connectors.stream import RunError, UsageError
+
+_MOST_MESSAGES = 2000  # in one poll: few enough for their dicts to stay in the CPU's cache
+_COMMON = {"client.id": "streamlin", "reconnect.backoff.max.ms": 1000}
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "check.crcs": True,
+    "enable.partition.eof": True,  # tells the offset after trailing transaction markers
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 5,  # by default a full queue rests the fetcher for a second
+    "queued.max.messages.kbytes": 16384,
+}
+_PRODUCER = {
+    "enable.idempotence": True,
+    "allow.auto.create.topics": False,
+    "partitioner": "murmur2_random",  # as kafka-python and the Java client do
+    "linger.ms": 1,
+    "delivery.report.only.error": True,
+}
+_PASSING = {
+    KafkaError._TRANSPORT,
+    KafkaError._RESOLVE,
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._WAIT_COORD,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.UNKNOWN_TOPIC_ID,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+}
+# What the library logs comes to us as errors too, and is reported once, in our words.
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
+
+
+def _failure(error: KafkaError) -> RunError:
+    passing = error.code() in _PASSING or error.retriable()
+    return (Unavailable if passing else RunError)(error.str())
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise _failure(error.args[0]) from None
+
+
+class ConfluentClient:
+    def __init__(self, servers: str, options: Mapping[str, str]) -> None:
+        self._servers = servers
+        self._options = options
+        self._trouble: KafkaError | None = None
+        self._admin = self._make(AdminClient, {"error_cb": self._note_trouble})
+
+    def describe(self, topic: str) -> Topic:
+        asked = ck.TopicCollection([topic])
+        future = self._admin.describe_topics(asked, request_timeout=TIMEOUT)[topic]
+        found = self._await(future, topic)
+        halves = found.topic_id.get_most_significant_bits, found.topic_id.get_least_significant_bits
+        raw = b"".join(half().to_bytes(8, signed=True) for half in halves)
+        return Topic(str(uuid.UUID(bytes=raw)) if any(raw) else None, len(found.partitions))
+
+    def offsets(self, partitions: Sequence[Partition], place: Place) -> dict[Partition, int]:
+        if isinstance(place, int):
+            spec = OffsetSpec.for_timestamp(place)
+        else:
+            spec = OffsetSpec.earliest() if place == "earliest" else OffsetSpec.latest()
+        levels = ck.IsolationLevel
+        futures = self._admin.list_offsets(
+            {ck.TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=levels.READ_COMMITTED if place == "stable" else levels.READ_UNCOMMITTED,
+            request_timeout=TIMEOUT,
+        )
+        return {Partition(p.topic, p.partition): self._await(f).offset for p, f in futures.items()}
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        listed = [ck.TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        self._ask_group(self._admin.alter_consumer_group_offsets, group, listed)
+
+    def note(self, group: str, partition: Partition, stable: bool) -> str | None:
+        ask, listed = self._admin.list_consumer_group_offsets, [ck.TopicPartition(*partition)]
+        return self._ask_group(ask, group, listed, require_stable=stable)[0].metadata or None
+
+    def consumer(self, group: str, headers: bool) -> "ConfluentConsumer":
+        return ConfluentConsumer(self._make(ck.Consumer, {**_CONSUMER, "group.id": group}), headers)
+
+    def producer(self, transactional_id: str | None) -> "ConfluentProducer":
+        return ConfluentProducer(self._make, transactional_id)
+
+    def close(self) -> None:
+        del self._admin
+
+    def _make(self, kind: Callable[..., Any], defaults: Mapping[str, Any]) -> Any:
+        config = {**_COMMON, **defaults, **self._options, "bootstrap.servers": self._servers}
+        try:
+            return kind({**config, "logger": _SILENT})
+        except KafkaException as error:
+            raise UsageError(f"--kafka, for confluent-kafka: {error.args[0].str()}") from None
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"--kafka, for confluent-kafka: {error}") from None
+
+    def _note_trouble(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = error
+
+    def _ask_group(
+        self, ask: Callable[..., Any], group: str, listed: list[ck.TopicPartition], **more: bool
+    ) -> list[ck.TopicPartition]:
+        request = ck.ConsumerGroupTopicPartitions(group, listed)
+        future = ask([request], request_timeout=TIMEOUT, **more)[group]
+        answers: list[ck.TopicPartition] = self._await(future).topic_partitions
+        for answer in answers:
+            if answer.error:
+                raise _failure(answer.error)
+        return answers
+
+    def _await(self, future: Future[Any], topic: str | None = None) -> Any:
+        # A request only ever times out; the reason why arrives through the error callback.
+        while not wait([future], 0.05).done:
+            self._admin.poll(0)
+            trouble = self._trouble
+            if trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+                self._trouble = None
+                raise RunError(f"cannot connect to Kafka at {self._servers}: {trouble.str()}")
+        self._admin.poll(0)
+        try:
+            result = future.result()
+        except KafkaException as failure:
+            error = failure.args[0]
+            if topic and error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise MissingTopic(topic, self._servers) from None
+            if error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                cause = (self._trouble or error).str()
+                raise Unavailable(f"cannot reach Kafka at {self._servers}: {cause}") from None
+            raise _failure(error) from None
+        self._trouble = None
+        return result
+
+
+class ConfluentConsumer:
+    def __init__(self, consumer: ck.Consumer, headers: bool) -> None:
+        self._consumer = consumer
+        self._headers = headers
+
+    def read(self, partition: Partition, offset: int) -> None:
+        self._consumer.incremental_assign([ck.TopicPartition(*partition, offset)])
+
+    def drop(self, partition: Partition) -> None:
+        self._consumer.incremental_unassign([ck.TopicPartition(*partition)])
+
+    def poll(self, timeout: float) -> list[Messages]:
+        with _translated():
+            # With a timeout, `consume` would wait until it has its full number.
+            found = self._consumer.consume(_MOST_MESSAGES, 0)
+            if not found and (first := self._consumer.poll(timeout)) is not None:
+                found = [first, *self._consumer.consume(_MOST_MESSAGES, 0)]
+        ends = []
+        if any(map(Message.error, found)):
+            ends = [end for event in found if event.error() and (end := _end(event))]
+            found = [message for message in found if message.error() is None]
+        runs = [
+            self._columns(Partition(str(topic), number or 0), list(run))
+            for topic, of_topic in groupby(found, Message.topic)
+            for number, run in groupby(of_topic, Message.partition)
+        ]
+        return runs + ends
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _columns(self, partition: Partition, run: list[Any]) -> Messages:
+        offsets: list[Any] = list(map(Message.offset, run))
+        values: list[Any] = list(map(Message.value, run))
+        keys: list[Any] = list(map(Message.key, run))
+        times = [milliseconds / 1000 for _, milliseconds in map(Message.timestamp, run)]
+        messages = Messages(partition, offsets[-1] + 1, offsets, values, keys, times)
+        if self._headers:
+            messages.headers = {i: h for i, h in enumerate(map(Message.headers, run)) if h}
+        return messages
+
+
+def _end(event: Any) -> Messages | None:
+    """The offset that an end-of-partition event tells. Raises for an event that is an error."""
+    error = event.error()
+    partition = Partition(event.topic(), event.partition())
+    if error.code() == KafkaError._PARTITION_EOF:
+        return Messages(partition, event.offset())
+    if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+        raise OutOfRange(f"{partition}: {error.str()}")
+    if error.code() in _PASSING or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+        return None
+    raise RunError(f"cannot read {partition}: {error.str()}")
+
+
+class ConfluentProducer:
+    def __init__(self, make: Callable[..., Any], transactional_id: str | None) -> None:
+        self._make = make
+        self._failures: list[KafkaError] = []
+        self._group: Any = None
+        mode = (
+            {"transactional.id": transactional_id}
+            if transactional_id
+            else {"message.timeout.ms": 0}
+        )
+        self._producer = make(ck.Producer, {**_PRODUCER, **mode, "on_delivery": self._note_failure})
+
+    def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
+        produce = self._producer.produce
+        with _translated():
+            for key, value in zip(keys, values, strict=True):
+                while True:
+                    try:
+                        produce(topic, value, key)
+                        break
+                    except BufferError:  # only if the user has made the queue small
+                        self.flush(0.1)
+        self.flush(0)
+
+    def flush(self, timeout: float) -> bool:
+        with _translated():
+            unsent = self._producer.flush(timeout)
+        if self._failures:
+            raise RunError(self._failures[0].str())
+        return not unsent
+
+    def fence(self) -> None:
+        self._persist(self._producer.init_transactions)
+
+    def begin(self) -> None:
+        with _translated():
+            self._producer.begin_transaction()
+
+    def commit(self, group: str, partition: Partition, offset: int, note: str) -> None:
+        if self._group is None:
+            consumer = self._make(ck.Consumer, {"group.id": group})
+            self._group = consumer.consumer_group_metadata()
+            consumer.close()
+        offsets = [ck.TopicPartition(*partition, offset, note)]
+        self._persist(self._producer.send_offsets_to_transaction, offsets, self._group)
+        self._persist(self._producer.commit_transaction)
+
+    def abort(self) -> None:
+        with _translated():
+            self._producer.abort_transaction(TIMEOUT)
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.flush(0)
+        del self._producer
+
+    def _note_failure(self, error: KafkaError, _: Message) -> None:
+        self._failures.append(error)
+
+    def _persist(self, call: Callable[..., None], *arguments: object) -> None:
+        """Keep trying, in steps: signals are not handled while the library waits."""
+        while True:
+            try:
+                return call(*arguments, TIMEOUT)
+            except KafkaException as failure:
+                if not failure.args[0].retriable():
+                    raise RunError(failure.args[0].str()) from None
+                time.sleep(0.1)

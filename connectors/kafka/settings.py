@@ -1,0 +1,149 @@
+"""What a user says about Kafka: addresses, where to start, and client settings."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from streamlin.connectors.stream import UsageError
+
+SCHEME = "kafka://"
+REGISTRY_PREFIX = "schema.registry."
+_SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_SECRET = re.compile(r"password|secret|passphrase|user\.info|\.token$|\.key\.pem$")
+_SAME_AS = {
+    "sasl.mechanisms": "sasl.mechanism",
+    "sasl.plain.username": "sasl.username",
+    "sasl.plain.password": "sasl.password",
+    "ssl.cafile": "ssl.ca.location",
+    "ssl.certfile": "ssl.certificate.location",
+    "ssl.keyfile": "ssl.key.location",
+    "ssl.password": "ssl.key.password",
+    "compression.codec": "compression.type",
+}
+# Settings that the guarantees rest on, under the names that either client has for them.
+_FIXED = {
+    "the address gives the brokers": "bootstrap.servers metadata.broker.list",
+    "use --group": "group.id group.instance.id",
+    "use --from or --accept-data-loss": "auto.offset.reset",
+    "use --exactly-once": "transactional.id",
+    "the checkpoint holds the offsets": "enable.auto.commit auto.commit.enable",
+    "aborted events must not be learned": "isolation.level",
+    "damaged messages must not be learned": "check.crcs",
+    "a deleted topic must not come back empty": "allow.auto.create.topics",
+    "the end of a partition is found another way": "enable.partition.eof",
+    "results must be durable and in order": "acks request.required.acks enable.idempotence",
+    "failed sends must be noticed": "delivery.report.only.error",
+    "messages are decoded here": "key.deserializer value.deserializer",
+    "results are encoded here": "key.serializer value.serializer",
+}
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    client: str = "auto"  # --client: auto, kafka-python or confluent
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)  # --kafka KEY=VALUE
+    start: str = "earliest"  # --from: earliest, latest, an ISO 8601 time or epoch seconds
+    group: str | None = None  # --group, for lag monitors; by default "streamlin.TOPIC"
+    stop_at_end: bool = False  # --stop-at-end: read what the topics held at the start
+    accept_data_loss: bool = False  # --accept-data-loss: go on past lost offsets
+    schema_registry: str | None = None  # --schema-registry URL
+
+
+@dataclass(frozen=True)
+class Address:
+    servers: str
+    topics: tuple[str, ...]
+
+
+def is_kafka(location: str) -> bool:
+    return location.startswith(SCHEME)
+
+
+def parse_address(urls: Sequence[str]) -> Address:
+    """Read `kafka://host:port,host:port/topic,topic`; several must name the same brokers."""
+    clusters = set()
+    topics = set()
+    for url in urls:
+        if "@" in url:
+            raise UsageError("a Kafka address takes no credentials: use --kafka sasl.username=...")
+        servers, _, names = url.removeprefix(SCHEME).partition("/")
+        hosts = [_SERVER.fullmatch(server) for server in servers.split(",")]
+        if not (
+            is_kafka(url)
+            and all(host and int(host[2] or 0) < 2**16 for host in hosts)
+            and all(_TOPIC.fullmatch(name) for name in names.split(","))
+        ):
+            raise UsageError(f"{url!r} is not of the form kafka://host:port/topic")
+        clusters.add(",".join(sorted(f"{host[1]}:{host[2] or 9092}" for host in hosts if host)))
+        topics.update(names.split(","))
+    if len(clusters) > 1:
+        raise UsageError(f"topics must share their brokers, not {' and '.join(sorted(clusters))}")
+    return Address(clusters.pop(), tuple(sorted(topics)))
+
+
+def parse_time(text: str) -> int:
+    """Milliseconds since the epoch. A time with no zone is UTC."""
+    try:
+        if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?", text):
+            return round(float(text) * 1000)
+        if re.fullmatch(r"[0-9]{12,13}", text):
+            return int(text)
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(
+            f"--from takes earliest, latest, a time such as 2026-03-01T12:00:00Z,"
+            f" or seconds since the epoch, not {text!r}"
+        ) from None
+    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+def client_options(settings: KafkaSettings) -> dict[str, str]:
+    """The options for a Kafka client, under librdkafka's names and with secrets filled in."""
+    options = _resolve(settings.options)
+    options = {key: text for key, text in options.items() if not key.startswith(REGISTRY_PREFIX)}
+    for reason, keys in _FIXED.items():
+        for key in options.keys() & {p + key for key in keys.split() for p in ("", "topic.")}:
+            raise UsageError(f"--kafka {key} cannot be set: {reason}")
+    # Both clients would otherwise ignore the certificates and credentials, and talk in the clear.
+    sasl = any(key.startswith("sasl.") for key in options)
+    if sasl or any(key.startswith("ssl.") for key in options):
+        options.setdefault("security.protocol", "SASL_SSL" if sasl else "SSL")
+    if sasl:
+        options.setdefault("sasl.mechanism", "PLAIN")
+    for key in options.keys() & {"security.protocol", "sasl.mechanism"}:
+        options[key] = options[key].upper()
+    return options
+
+
+def registry_options(settings: KafkaSettings) -> dict[str, str]:
+    return {
+        key.removeprefix(REGISTRY_PREFIX): text
+        for key, text in _resolve(settings.options).items()
+        if key.startswith(REGISTRY_PREFIX)
+    }
+
+
+def _resolve(options: Mapping[str, str]) -> dict[str, str]:
+    dotted = {key.replace("_", "."): text for key, text in options.items()}
+    return {_SAME_AS.get(key, key): _value(key, text) for key, text in dotted.items()}
+
+
+def _value(key: str, text: str) -> str:
+    kind, _, place = text.partition(":")
+    if kind == "env":
+        if place not in os.environ:
+            raise UsageError(f"--kafka {key}: the environment has no variable {place!r}")
+        return os.environ[place]
+    if kind == "file":
+        try:
+            return Path(place).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise UsageError(f"--kafka {key}: cannot read {place!r}: {cause}") from None
+    if _SECRET.search(key):
+        raise UsageError(f"--kafka {key} is a secret: give it as env:VARIABLE or file:PATH")
+    return text

@@ -1,0 +1,247 @@
+"""Every partition of some topics as one source, with its position kept by the caller."""
+
+import logging
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Collection, Sequence
+
+from streamlin.connectors.kafka.client import (
+    Client,
+    Consumer,
+    Messages,
+    MissingTopic,
+    OutOfRange,
+    Partition,
+    Unavailable,
+    connect,
+    patiently,
+)
+from streamlin.connectors.kafka.decoding import choose_decoder
+from streamlin.connectors.kafka.offsets import (
+    Offsets,
+    TopicIds,
+    first_offsets,
+    from_position,
+    reconcile,
+    recreated,
+    report_loss,
+    to_position,
+)
+from streamlin.connectors.kafka.settings import KafkaSettings, parse_address, parse_time
+from streamlin.connectors.kafka.watcher import Outage, Survey, Watcher, take_survey
+from streamlin.connectors.stream import Batch, Position, RunError, SourceStatus
+
+log = logging.getLogger(__name__)
+_HELD_BYTES = 2**27  # over all paused partitions, before they are no longer fetched
+_STALE = 3.0  # seconds after which a partition's known end proves nothing
+
+
+class KafkaSource:
+    _client: Client
+    _consumer: Consumer
+
+    def __init__(self, urls: Sequence[str], settings: KafkaSettings) -> None:
+        self._address = parse_address(urls)
+        self._settings = settings
+        if settings.start not in ("earliest", "latest"):
+            parse_time(settings.start)
+        self._decode = choose_decoder(settings)
+        self._decoder_outage = Outage("the schema registry", grace=0)
+        self._watcher: Watcher | None = None
+        self._ids: TopicIds = {}
+        self._next: Offsets = {}  # after what poll has returned
+        self._fetched: Offsets = {}  # after what the consumer has returned
+        self._stops: Offsets | None = None
+        self._to_read = 0  # at the start, up to the stops
+        self._reading: set[Partition] = set()
+        self._held: dict[Partition, deque[Messages]] = {}  # fetched, but paused or not decoded
+        self._held_bytes: dict[Partition, int] = {}
+        self._paused: Collection[str] = ()
+
+    @property
+    def identity(self) -> Position:
+        return {"topics": list(self._address.topics)}
+
+    @property
+    def finished(self) -> bool:
+        return self._stops is not None and not any(self._behind(self._stops).values())
+
+    @property
+    def status(self) -> SourceStatus:
+        watcher = self._watcher
+        if watcher is None:
+            return SourceStatus(connected=False)
+        progress = None
+        if self._stops is not None:
+            progress = 1 - sum(self._behind(self._stops).values()) / max(self._to_read, 1)
+        return SourceStatus(
+            connected=not (watcher.outage.cause or self._decoder_outage.cause),
+            lag={str(p): lag for p, lag in self._behind(watcher.survey.ends).items()},
+            progress=progress,
+        )
+
+    def start(self, position: Position | None) -> None:
+        settings, topics = self._settings, self._address.topics
+        client = self._client = connect(self._address.servers, settings)
+        if position is None:
+            survey = patiently(lambda: take_survey(client, topics))
+            offsets = patiently(lambda: first_offsets(client, survey, settings.start))
+        else:
+            ids, saved = from_position(position)
+            accept = settings.accept_data_loss
+            survey, offsets = patiently(lambda: reconcile(client, ids, saved, accept))
+        group = settings.group or ".".join(["streamlin", *topics])
+        self._consumer = client.consumer(group, headers=settings.schema_registry is not None)
+        self._watcher = Watcher(client, survey, group)
+        self._rewind(survey, offsets)
+
+    def poll(self, timeout: float) -> list[Batch]:
+        deadline = time.monotonic() + timeout
+        while True:
+            self._follow_cluster()
+            if not any(str(partition) not in self._paused for partition in self._held):
+                self._fetch(min(max(deadline - time.monotonic(), 0), 0.5))
+            batches = self._release(deadline)
+            if batches or self.finished or time.monotonic() >= deadline:
+                return batches
+
+    def backlog(self) -> dict[str, bool]:
+        """For every partition, whether it may hold messages that poll has not returned."""
+        if self._stops is not None:
+            return {str(p): behind > 0 for p, behind in self._behind(self._stops).items()}
+        assert self._watcher
+        survey = self._watcher.survey
+        stale = time.monotonic() - survey.asked > _STALE
+        return {
+            str(p): stale or behind > 0 or p in self._held
+            for p, behind in self._behind(survey.ends).items()
+        }
+
+    def pause(self, partitions: Collection[str]) -> None:
+        """Return nothing from exactly these partitions, until the next call."""
+        self._paused = frozenset(partitions)
+
+    def position(self) -> Position:
+        return to_position(self._ids, self._next)
+
+    def checkpointed(self, position: Position) -> None:
+        assert self._watcher
+        self._watcher.checkpointed = from_position(position)[1]
+
+    def close(self) -> None:
+        if watcher := self._watcher:
+            self._watcher = None
+            self._consumer.close()
+            watcher.close()
+
+    def _behind(self, ends: Offsets) -> Offsets:
+        return {p: max(end - self._next.get(p, 0), 0) for p, end in ends.items()}
+
+    def _rewind(self, survey: Survey, offsets: Offsets) -> None:
+        """Forget what was fetched, and read on from these offsets."""
+        if self._settings.stop_at_end:
+            stops = patiently(lambda: self._client.offsets(list(offsets), "stable"))
+            self._to_read = sum(max(stops[p] - offsets[p], 0) for p in stops)
+            self._stops = stops
+        self._surveyed = survey
+        self._ids = {name: topic.id for name, topic in survey.topics.items()}
+        self._next, self._fetched = offsets, dict(offsets)
+        self._held, self._held_bytes = {}, {}
+        for partition in offsets:
+            self._set_reading(partition, False)
+            self._set_reading(partition, True)
+
+    def _set_reading(self, partition: Partition, wanted: bool) -> None:
+        if self._stops is not None and self._fetched[partition] >= self._stops[partition]:
+            wanted = False
+        if wanted and partition not in self._reading:
+            self._consumer.read(partition, self._fetched[partition])
+            self._reading.add(partition)
+        elif not wanted and partition in self._reading:
+            self._consumer.drop(partition)
+            self._reading.remove(partition)
+
+    def _follow_cluster(self) -> None:
+        """Act on what the watcher has found: new partitions, and deleted or recreated topics."""
+        assert self._watcher
+        cause, survey = self._watcher.outage.cause, self._watcher.survey
+        if isinstance(cause, MissingTopic) and not self._settings.accept_data_loss:
+            raise RunError(f"{cause} any more: it was deleted")
+        if survey.asked <= self._surveyed.asked:
+            return
+        self._surveyed = survey
+        if recreated(self._ids, survey.topics):
+            self._recover()
+        elif self._stops is None:
+            for partition in sorted(survey.ends.keys() - self._next.keys()):
+                log.info("reading the new partition %s", partition)
+                self._next[partition] = self._fetched[partition] = 0
+                self._set_reading(partition, True)
+
+    def _recover(self, trouble: OutOfRange | None = None) -> None:
+        accept = self._settings.accept_data_loss
+        for partition in self._next:
+            self._set_reading(partition, False)
+        try:
+            survey, offsets = reconcile(self._client, self._ids, self._next, accept)
+        except Unavailable:  # the trouble will show again
+            survey, offsets = self._surveyed, self._next
+        else:
+            if trouble and offsets == self._next and not recreated(self._ids, survey.topics):
+                report_loss(f"a log was truncated and has grown again ({trouble})", accept)
+        self._rewind(survey, offsets)
+
+    def _fetch(self, timeout: float) -> None:
+        try:
+            found = self._consumer.poll(timeout)
+        except OutOfRange as trouble:
+            self._recover(trouble)
+            return
+        for messages in found:
+            partition = messages.partition
+            if partition not in self._reading or messages.next_offset <= self._fetched[partition]:
+                continue
+            if self._stops is not None and messages.next_offset > self._stops[partition]:
+                _cut(messages, self._stops[partition])
+            self._fetched[partition] = messages.next_offset
+            self._held.setdefault(partition, deque()).append(messages)
+            size = self._held_bytes.get(partition, 0)
+            if str(partition) in self._paused:
+                size = self._held_bytes[partition] = size + _size(messages)
+            self._set_reading(partition, size < _HELD_BYTES / len(self._next))
+
+    def _release(self, deadline: float) -> list[Batch]:
+        """Decode the next held messages of each partition that is not paused."""
+        ready = [held[0] for p, held in self._held.items() if str(p) not in self._paused]
+        asked = time.monotonic()
+        try:
+            batches = [self._decode(each) for each in ready if each.offsets]
+        except Unavailable as error:
+            self._decoder_outage.failed(error, asked)
+            time.sleep(min(max(deadline - time.monotonic(), 0), 1))
+            return []
+        if batches:
+            self._decoder_outage.succeeded()
+        for messages in ready:
+            partition = messages.partition
+            self._next[partition] = messages.next_offset
+            self._held[partition].popleft()
+            if not self._held[partition]:
+                del self._held[partition]
+                self._held_bytes.pop(partition, None)
+                self._set_reading(partition, True)
+        return batches
+
+
+def _cut(messages: Messages, stop: int) -> None:
+    count = bisect_left(messages.offsets, stop)
+    del messages.offsets[count:], messages.values[count:]
+    del messages.keys[count:], messages.times[count:]
+    messages.next_offset = stop
+
+
+def _size(messages: Messages) -> int:
+    """Roughly the memory that the messages take."""
+    payload = sum(map(len, filter(None, messages.values + messages.keys)))
+    return payload + 150 * len(messages.values) + 500
