@@ -1,50 +1,42 @@
 """A partition's messages to a batch of events."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
-from streamlin.connectors.files.messages import decode_events
+from streamlin.connectors.decoding import Decoded, decode_objects, load_json
 from streamlin.connectors.kafka.client import Messages
 from streamlin.connectors.kafka.settings import KafkaSettings
-from streamlin.connectors.stream import Batch, Reject, UsageError
-from streamlin.table import Event
-
-# The events, the offset of each, and the rejects. Tombstones are in neither.
-Decoded = tuple[list[Event], Sequence[int], list[Reject]]
-_HAS_SCHEMA = "not JSON, but it seems to name a schema: see --schema-registry"
+from streamlin.connectors.stream import Batch, UsageError
+from streamlin.errors import InputError
 
 
 def choose_decoder(settings: KafkaSettings) -> Callable[[Messages], Batch]:
-    decode = _decode_json
+    decode: Callable[[Messages], Decoded] = _decode_json
     if settings.schema_registry is not None:
         try:
             from streamlin.connectors.kafka.registry import RegistryDecoder
         except ImportError as error:
             raise UsageError(f"--schema-registry needs the `registry` extra: {error}") from None
         decode = RegistryDecoder(settings).decode
-    return lambda messages: _batch(messages, *decode(messages))
+    return lambda messages: _batch(messages, decode(messages))
 
 
 def _decode_json(messages: Messages) -> Decoded:
-    values: list[Any] = messages.values
-    offsets = messages.offsets
-    if not all(values):
-        offsets = [at for at, value in zip(offsets, values, strict=True) if value is not None]
-        values = [value for value in values if value is not None]
-    rows, _, kept, rejects = decode_events(values, offsets)
-    hinted = [replace(r, detail=_HAS_SCHEMA) if r.original[:2] == b"\0\0" else r for r in rejects]
-    return rows, kept, hinted
+    return decode_objects(messages.values, messages.offsets, _load_with_hint)
 
 
-def _batch(
-    messages: Messages, rows: list[Event], offsets: Sequence[int], rejects: list[Reject]
-) -> Batch:
-    columns: list[list[Any]] = [messages.values, messages.times, messages.keys]
-    if len(rows) < len(messages.offsets):
-        index = {offset: i for i, offset in enumerate(messages.offsets)}
-        columns = [[column[index[offset]] for offset in offsets] for column in columns]
-    values, times, keys = columns
+def _load_with_hint(value: bytes) -> Any:
+    if len(value) > 5 and value[0] == 0:
+        raise InputError("not JSON, but it may name a schema: see --schema-registry", "bad_json")
+    return load_json(value)
+
+
+def _batch(messages: Messages, decoded: Decoded) -> Batch:
+    rows, kept, rejects = decoded
+    columns: list[list[Any]] = [messages.offsets, messages.values, messages.times, messages.keys]
+    if kept is not None:
+        columns = [[column[index] for index in kept] for column in columns]
+    offsets, values, times, keys = columns
     return Batch(
         str(messages.partition),
         rows,
@@ -53,5 +45,5 @@ def _batch(
         times=times,
         keys=keys,
         rejects=rejects,
-        tombstones=len(messages.offsets) - len(rows) - len(rejects),
+        tombstones=len(messages.values) - len(rows) - len(rejects),
     )

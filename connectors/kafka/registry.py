@@ -18,13 +18,11 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import empty_pb2, json_format, message_factory
 
-from streamlin.connectors.files.messages import decode_event
+from streamlin.connectors.decoding import Decoded, decode_each, load_json
 from streamlin.connectors.kafka.client import Messages, Unavailable
-from streamlin.connectors.kafka.decoding import Decoded
 from streamlin.connectors.kafka.settings import KafkaSettings, registry_options
-from streamlin.connectors.stream import Reject, RunError, UsageError
+from streamlin.connectors.stream import RunError, UsageError
 from streamlin.errors import InputError
-from streamlin.table import Event
 
 _HEADER = "__value_schema_id"
 _ID_LENGTHS = {0: 5, 1: 17}  # after a 0 comes a number, and after a 1 a GUID
@@ -63,34 +61,24 @@ class RegistryDecoder:
     def decode(self, messages: Messages) -> Decoded:
         """Raises Unavailable if a schema is needed while the registry does not answer."""
         self._unknown.clear()  # a schema that was missing may have arrived
-        rows, kept, rejects = [], [], []
-        for index, (offset, value) in enumerate(
-            zip(messages.offsets, messages.values, strict=True)
-        ):
-            if value is None:
-                continue
-            header = dict(messages.headers.get(index, ())).get(_HEADER) or b""
-            try:
-                rows.append(self._load(header + value))
-                kept.append(offset)
-            except InputError as error:
-                rejects.append(Reject(offset, error.reason, str(error), value))
-        return rows, kept, rejects
 
-    def _load(self, framed: bytes) -> Event:
+        def load(index: int) -> Any:
+            header = dict(messages.headers.get(index, ())).get(_HEADER)
+            return self._load((header or b"") + (messages.values[index] or b""))
+
+        return decode_each(messages.values, messages.offsets, load)
+
+    def _load(self, framed: bytes) -> Any:
         if not framed or framed[0] not in _ID_LENGTHS:
-            return decode_event(framed)
+            return load_json(framed)
         name = framed[: _ID_LENGTHS[framed[0]]]
         if len(name) < _ID_LENGTHS[framed[0]]:
             raise InputError("too short to name a schema", "bad_format")
         read = self._readers.get(name) or self._reader(name)
         try:
-            event = read(framed)
+            return read(framed)
         except Exception as error:  # each format's parser has exceptions of its own
             raise InputError(f"does not fit its schema: {error!r:.200}", "bad_format") from None
-        if not isinstance(event, dict):
-            raise InputError("its schema is not of a record with fields", "not_an_object")
-        return event
 
     def _reader(self, name: bytes) -> _Reader:
         """Fetch all that a schema needs, so that reading a message asks the registry nothing."""
@@ -127,7 +115,7 @@ class RegistryDecoder:
         if schema.schema_type == "JSON":
             # Validation costs many times what learning does, and the producer has done it.
             conf = {"validate": False}
-            reader = JSONDeserializer(None, None, self._registry, conf, json_decode=decode_event)
+            reader = JSONDeserializer(None, None, self._registry, conf, json_decode=load_json)
         else:
             reader = AvroDeserializer(self._registry)
         reader._get_parsed_schema(schema)

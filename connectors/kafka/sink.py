@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from streamlin.connectors.files.messages import encode_record
+from streamlin.connectors.decoding import encode_record
 from streamlin.connectors.kafka.client import (
     TIMEOUT,
     MissingTopic,
