@@ -1,0 +1,2 @@
+from streamlin.kernel.grid cimport Grid
+from streamlin.kernel.outcomes cimport Outcomes

@@ -1,0 +1,141 @@
+"""The figures that follow from a scoreboard's sums."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlin.kernel import tally
+from streamlin.table import Floats
+
+
+class Curve(NamedTuple):
+    """Error against the number of events scored; NaN where a stretch has no weight."""
+
+    events: Floats
+    model: Floats
+    baseline: Floats
+    previous: Floats
+
+
+class Calibration(NamedTuple):
+    """Weight, positive weight and summed probability, in each tenth of predicted probability."""
+
+    examples: Floats
+    positives: Floats
+    predicted: Floats
+
+
+@dataclass(frozen=True)
+class Report:
+    """A model's score at one moment. An event of weight w counts w times in every figure."""
+
+    name: str
+    regression: bool
+    classes: list[Any]
+    positive_index: int
+    n_features: int
+    nbytes: int
+    drifts: int
+    sums: Floats  # by the columns of streamlin.kernel.tally
+    recent: Floats  # the same columns, a row per event
+    marks: list[tuple[float, ...]]
+    latest_marks: list[tuple[float, ...]]
+    per_class: Floats
+    confusion: Floats  # [label, prediction]; the last place stands for all classes past the cap
+    calibration: Floats
+    ranking: Floats
+
+    @property
+    def measure(self) -> str:
+        """The summary's key for the error that curves and baselines are measured in."""
+        return "mae" if self.regression else "error"
+
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2
+
+    def totals(self) -> dict[str, float]:
+        """Each loss summed over all events, and as `examples` their weight."""
+        return {"examples": float(self.sums[tally.WEIGHT]), **self._losses(self.sums)}
+
+    def summary(self) -> dict[str, Any]:
+        """The mean of each loss, overall and over the recent events; None while undefined."""
+        figures: dict[str, Any] = {"scored": int(self.sums[tally.COUNT])}
+        for prefix, sums in ("", self.sums), ("recent_", self.recent.sum(axis=0)):
+            for name, total in self._losses(sums).items():
+                mean = _ratio(total, float(sums[tally.WEIGHT]))
+                if name.endswith("mse"):
+                    name, mean = name.replace("mse", "rmse"), mean and math.sqrt(mean)
+                figures[prefix + name] = mean
+        if self.binary:
+            figures["roc_auc"] = _area_under_roc(*self.ranking.T)
+            figures["recent_roc_auc"] = self._recent_area_under_roc()
+        return figures | {"drifts": self.drifts}
+
+    def _losses(self, sums: Floats) -> dict[str, float]:
+        total = sums.tolist()
+        losses = {
+            self.measure: total[tally.ERROR],
+            f"baseline_{self.measure}": total[tally.BASELINE],
+            f"previous_label_{self.measure}": total[tally.PREVIOUS],
+        }
+        if self.regression:
+            return losses | {
+                "mse": total[tally.SQUARED],
+                "baseline_mse": total[tally.BASELINE_SQUARED],
+                "previous_label_mse": total[tally.PREVIOUS_SQUARED],
+            }
+        losses["log_loss"] = total[tally.LOG_LOSS]
+        # By custom, of two classes only the positive one counts.
+        losses["brier"] = total[tally.SQUARED] / (2 if len(self.classes) <= 2 else 1)
+        if self.binary:
+            losses["squared_error_bound"] = total[tally.SQUARED_BOUND]
+            losses["cross_entropy_bound"] = total[tally.LOG_LOSS] / math.log(2)
+        return losses
+
+    def _recent_area_under_roc(self) -> float | None:
+        _, rank = np.unique(self.recent[:, tally.SCORE], return_inverse=True)
+        positive = self.recent[:, tally.TARGET]
+        negative = self.recent[:, tally.WEIGHT] - positive
+        return _area_under_roc(np.bincount(rank, negative), np.bincount(rank, positive))
+
+    def calibration_buckets(self) -> Calibration:
+        """For a binary model, from the lowest probability of the positive class upwards."""
+        table = self.calibration if self.positive_index else swap_sides(self.calibration)
+        return Calibration(table[:, 0] + table[:, 1], table[:, 1], table[:, 3])
+
+    def class_totals(self) -> tuple[Floats, Floats, Floats]:
+        """By class: how often it was the label, the prediction, and both."""
+        labelled, predicted, correct = self.per_class[: len(self.classes)].T
+        return labelled, predicted, correct
+
+    def history(self, running: bool = False, latest: bool = False) -> Curve:
+        """The error in each of a few hundred stretches of the stream, or so far if `running`.
+
+        The stretches cover the whole stream, or with `latest` only its end, however long it is.
+        """
+        marks = self.latest_marks if latest else self.marks
+        now = tuple(self.sums[: len(marks[0])].tolist())
+        # A short last stretch would end the curve on noise, so it joins the one before.
+        points = np.array([*(marks[:-1] or marks), now] if now != marks[-1] else marks)
+        spans = points[1:] if running else np.diff(points, axis=0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = spans[:, tally.ERROR :] / spans[:, tally.WEIGHT, None]
+        return Curve(points[1:, tally.COUNT], *means.T)
+
+
+def swap_sides(table: Floats) -> Floats:
+    """A calibration or ranking table as it would be, had the two classes changed places."""
+    return table[::-1, np.arange(table.shape[1]) ^ 1]
+
+
+def _ratio(total: float, weight: float) -> float | None:
+    return total / weight if weight > 0 and math.isfinite(total) else None
+
+
+def _area_under_roc(negative: Any, positive: Any) -> float | None:
+    """From each class's weight by rising score; a tie counts half."""
+    ordered_pairs = (positive * (np.cumsum(negative) - negative / 2)).sum()
+    return _ratio(float(ordered_pairs), float(positive.sum() * negative.sum()))

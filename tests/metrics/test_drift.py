@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from streamlin.metrics.drift import DriftWatch
+from tests.metrics.streams import regression, report, scored
+
+
+def blocks(*stretches, seed=0):
+    rng = np.random.default_rng(seed)
+    return [float(n) for rate, events in stretches for n in rng.binomial(32, rate, events // 32)]
+
+
+def detections(values):
+    watch = DriftWatch()
+    watch.update(values)
+    return watch.detections
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.05, 0.5])
+def test_a_steady_error_is_no_drift(rate):
+    assert detections(blocks((rate, 2_000_000))) == 0
+
+
+def test_a_falling_error_is_no_drift():
+    assert detections(blocks((0.5, 2000), (0.2, 5000), (0.05, 20_000))) == 0
+
+
+@pytest.mark.parametrize(("rate", "within"), [(0.9, 128), (0.2, 640), (0.08, 6400)])
+def test_a_rise_is_noticed_soon(rate, within):
+    assert detections(blocks((0.05, 500_000), (rate, within))) == 1
+
+
+def test_it_fires_where_rivers_detector_does():
+    from river.drift import ADWIN
+
+    reference, watch = ADWIN(clock=2, min_window_length=2, grace_period=4), DriftWatch()
+    expected = 0
+    for value in blocks((0.05, 9000), (0.3, 9000), (0.7, 9000)):
+        reference.update(value)
+        watch.update([value])
+        expected += reference.drift_detected
+        assert watch.detections == expected
+    assert expected == 2
+
+
+def test_a_restored_watch_goes_on_alike():
+    values = blocks((0.05, 200_000), (0.07, 50_000))
+    straight, first = DriftWatch(), DriftWatch()
+    straight.update(values)
+    first.update(values[:6001])
+    resumed = DriftWatch(first.window, first.detections)
+    resumed.update(values[6001:])
+    assert (resumed.window, resumed.detections) == (straight.window, 1)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_regression_drifts_alike_in_any_unit(unit):
+    truth, guess, weight, proba = regression(20_000)
+    assert report(scored((truth * unit, guess * unit, weight, proba))).drifts == 0
+    guess[-200:] += 20
+    assert report(scored((truth * unit, guess * unit, weight, proba))).drifts == 1
+
+
+def test_drift_detection_loads_no_scipy():
+    code = "import sys, streamlin.metrics; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_far_off_mean_or_an_outlier_neither_fakes_nor_hides_a_drift():
+    truth, guess, weight, proba = regression(40_000)
+    truth, guess = truth + 1e9, guess + 1e9
+    truth[5000] = 1e30
+    assert report(scored((truth, guess, weight, proba))).drifts == 0
+    guess[-200:] += 20
+    assert report(scored((truth, guess, weight, proba))).drifts == 1
