@@ -1,0 +1,141 @@
+"""What the text of one cell means. It depends on its column, and never on the rows around it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamlin.errors import InputError
+from streamlin.table import Column
+
+# A leading zero makes a code, such as 02139, which goes to the model as it is written.
+NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_PLAIN = re.compile(NUMBER)
+_ALL_PLAIN = re.compile(rf"(?:{NUMBER}\n)*+{NUMBER}")
+_CODE = re.compile(r"[+-]?0[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[+-]?(?:(inf|infinity)|nan(?:\(\w*\))?)", re.I | re.A)
+_NO_NUMBER = re.compile(r"none|nil|null|n/?a|[-.\u2013\u2014]+|#[a-z/0]+[!?]", re.I)
+_CURRENCY = r"[$\u20ac\u00a3\u00a5\u20b9]"
+_DRESSED = re.compile(
+    rf"(\()?([+-]?)(?:{_CURRENCY} ?)?([+-]?[0-9.,][0-9.,' eE+-]*?) ?(?:(%)|{_CURRENCY})?(?(1)\))"
+)
+_BOOLEANS = {"true": True, "false": False}
+
+
+def _grouped(point: str, group: str) -> re.Pattern[str]:
+    thousands = rf"[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+"
+    lakhs = r"[1-9]\d?(?:,\d\d)+,\d{3}" if group == "," else thousands
+    whole = rf"0|[1-9]\d*|{thousands}|{lakhs}"
+    return re.compile(rf"[+-]?(?:(?:{whole})(?:[{point}]\d+)?|[{point}]\d+)(?:[eE][+-]?\d+)?", re.A)
+
+
+_GROUPED = {".": _grouped(".", ","), ",": _grouped(",", ".")}
+
+
+def readings(text: str) -> dict[str, float]:
+    """The number that a spreadsheet would see in the text, under each decimal mark that fits."""
+    if len(text) > 64:
+        return {}
+    dressed = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
+    if not dressed:
+        return {}
+    bracket, sign, digits, percent = dressed.groups()
+    found = {}
+    for point, pattern in _GROUPED.items():
+        if pattern.fullmatch(sign + digits):
+            value = float(re.sub(rf"[^\deE+\-{point}]", "", sign + digits).replace(",", "."))
+            found[point] = (-value if bracket else value) / (100 if percent else 1)
+    return found
+
+
+def is_number(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text) or _CODE.fullmatch(text) or readings(text))
+
+
+def mostly_numbers(cells: Iterable[str]) -> bool:
+    """Whether numbers are at least half of the cells that say anything."""
+    counts = Counter(cells)
+    numbers = sum(count for cell, count in counts.items() if is_number(cell))
+    stand_ins = sum(count for cell, count in counts.items() if _NO_NUMBER.fullmatch(cell))
+    return numbers > 0 and 2 * numbers >= counts.total() - stand_ins
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some cell cannot be read without."""
+    marks = set()
+    for cell in cells:
+        if ("," in cell or ("." in cell and "." not in marks)) and len(
+            found := readings(cell)
+        ) == 1:
+            marks.update(found)
+    return marks
+
+
+def is_ambiguous(text: str) -> bool:
+    return len(set(readings(text).values())) > 1
+
+
+@dataclass(frozen=True)
+class CellRule:
+    """How the cells of one column are read."""
+
+    name: str
+    missing: frozenset[str]
+    verbatim: bool
+    numeric: bool  # its first rows hold mostly numbers, or nothing
+    stand_ins: bool  # "-", "none", "#DIV/0!" and the like are missing too
+    decimal: str | None
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether `value` is `float` for every cell that matches NUMBER."""
+        return self.numeric and self.decimal != "," and not any(map(is_number, self.missing))
+
+    def column(self, cells: Sequence[str]) -> Column:
+        if self.plain and _ALL_PLAIN.fullmatch("\n".join(cells)) and "\n" not in "".join(cells):
+            return np.fromiter(map(float, cells), np.float64, len(cells))
+        values = {cell: self.value(cell) for cell in set(cells)}
+        return self.pack(list(map(values.__getitem__, cells)))
+
+    def pack(self, values: list[Any]) -> Column:
+        if self.numeric and set(map(type, values)) <= {float, type(None)}:
+            return np.array(values, np.float64)
+        return values
+
+    def value(self, cell: str) -> Any:
+        """A number, bool, string or None. Raises InputError for a number with two readings."""
+        text = cell.strip()
+        if text in self.missing:
+            return None
+        if self.verbatim:
+            return text
+        if self.numeric:
+            if (self.decimal != "," or "." not in text) and _PLAIN.fullmatch(text):
+                return float(text)
+            if found := readings(text):
+                return self._choose(text, found)
+            if special := _NOT_FINITE.fullmatch(text):
+                return float(text) if special[1] else None
+            if self.stand_ins and _NO_NUMBER.fullmatch(text):
+                return None
+        return _BOOLEANS.get(text.lower(), text) if len(text) < 6 else text
+
+    def _choose(self, text: str, found: dict[str, float]) -> float:
+        if self.decimal in found:
+            return found[self.decimal]
+        if len(set(found.values())) > 1:
+            raise InputError(ambiguity(self.name, text), "bad_row")
+        return next(iter(found.values()))
+
+
+def ambiguity(column: str, text: str) -> str:
+    as_point, as_comma = readings(text).values()
+    return (
+        f"{text!r} in column {column!r} may be {as_point:.12g} or {as_comma:.12g}: "
+        f"give --decimal . for the first or --decimal , for the second"
+    )

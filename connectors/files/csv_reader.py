@@ -1,0 +1,179 @@
+"""Delimited text as batches of columns."""
+
+import logging
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from functools import cache
+from itertools import compress
+
+from streamlin.connectors.files.blocks import HEAD_BYTES, Blocks, split_lines
+from streamlin.connectors.files.cells import CellRule
+from streamlin.connectors.files.layout import Layout, read_layout
+from streamlin.connectors.files.records import BLANKS, split_records
+from streamlin.connectors.files.settings import FileSettings
+from streamlin.connectors.stream import Batch, Reject, UsageError
+
+from streamlin.errors import InputError
+from streamlin.table import Column, Table
+
+log = logging.getLogger(__name__)
+
+FAST_BYTES = 48 << 10  # less is read sooner than pyarrow is imported or called
+NOT_UTF8 = "not UTF-8: give --encoding, such as cp1252 or utf-16"
+
+
+def find_layout(blocks: Blocks, settings: FileSettings) -> Layout | None:
+    """None for a file with no rows. On a pipe, this waits for the first row of data."""
+    while True:
+        head = [line.decode(errors="surrogateescape") for line in blocks.head()]
+        layout = read_layout(head, settings)
+        if (layout and any(layout.samples)) or blocks.ended or len(blocks.data) >= HEAD_BYTES:
+            break
+        blocks.read()
+    if layout and layout.header and not _is_utf8(layout.header.cells):
+        raise UsageError(f"the header is {NOT_UTF8}")
+    return layout
+
+
+class CsvReader:
+    def __init__(self, blocks: Blocks, layout: Layout) -> None:
+        self._blocks, self._layout = blocks, layout
+        self._rules = layout.rules
+        self._header = blocks.head()[layout.header.start].strip() if layout.header else None
+        self._kinds = {
+            rule.name: _kind(rule, sample)
+            for rule, sample in zip(
+                layout.rules[: layout.least_width], layout.samples, strict=False
+            )
+        }
+        self._strays = Counter[str]()  # per column of numbers, the cells that are none
+        self._first_stray: dict[str, str] = {}
+        for line in layout.skipped[:3]:
+            log.info(
+                "%s: line %d is neither header nor data, and is skipped", blocks.name, line + 1
+            )
+
+    @property
+    def fields(self) -> dict[str, str]:
+        fields = dict(self._kinds)
+        for name, count in self._strays.items():
+            fields[name] += f"; {count:,} read as categories, first {self._first_stray[name]}"
+        return fields
+
+    def __iter__(self) -> Iterator[Batch]:
+        blocks = self._blocks
+        while blocks.line <= self._layout.first_line and blocks.data:
+            blocks.take(blocks.data.find(b"\n") + 1 or len(blocks.data))
+        for batch in blocks.batches(self._parse):
+            if isinstance(batch.rows, Table):
+                for rule in self._rules[self._layout.least_width :]:
+                    del batch.rows.columns[rule.name]
+                self._count_strays(batch.rows, batch)
+            yield batch
+
+    def _parse(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
+        blocks, separator = self._blocks, self._layout.separator
+        regular = separator != BLANKS and separator.isascii() and len(data) >= FAST_BYTES
+        if regular and not (self._header and self._header in data):
+            from streamlin.connectors.files.csv_fast import read_regular
+
+            table = read_regular(data, separator, self._rules)
+            if table is not None:
+                lines = cache(lambda: split_lines(data))
+                offsets = range(blocks.line, blocks.line + len(table))
+                return len(data), Batch(
+                    blocks.name, table, offsets, lambda row: lines()[row].removesuffix(b"\r")
+                )
+        return self._parse_by_row(data, must_start)
+
+    def _parse_by_row(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
+        lines, first, width = split_lines(data), self._blocks.line, len(self._rules)
+        text = [line.decode(errors="surrogateescape") for line in lines]
+        rows, offsets, originals, rejects = [], [], [], []
+        stop = 0
+        for start, stop, cells in split_records(text, self._layout.separator, must_start, width):
+            original = b"\n".join(lines[start:stop]).removesuffix(b"\r")
+            if cells is not None and not any(map(str.strip, cells)):
+                continue
+            if lines[start].removeprefix(b"\xef\xbb\xbf").strip() == self._header:
+                continue  # as where files were joined
+            try:
+                rows.append(self._fit(cells, original))
+            except InputError as error:
+                rejects.append(Reject(first + start, error.reason, str(error), original))
+            else:
+                offsets.append(first + start)
+                originals.append(original)
+        try:
+            columns = self._columns(rows)
+        except InputError:
+            errors = [self._ambiguity(row) for row in rows]
+            for found, offset, original in zip(errors, offsets, originals, strict=True):
+                if found:
+                    rejects.append(Reject(offset, found.reason, str(found), original))
+            rejects.sort(key=lambda reject: reject.offset)
+            kept = [found is None for found in errors]
+            rows, offsets = list(compress(rows, kept)), list(compress(offsets, kept))
+            originals = list(compress(originals, kept))
+            columns = self._columns(rows)
+        used = min(len(data), sum(map(len, lines[:stop])) + stop)
+        table = Table(columns, len(rows))
+        return used, Batch(
+            self._blocks.name, table, offsets, originals.__getitem__, rejects=rejects
+        )
+
+    def _fit(self, cells: list[str] | None, original: bytes) -> list[str]:
+        """Exactly one cell for each column."""
+        if cells is None:
+            raise InputError("a quote is not closed", "bad_row")
+        if not original.isascii() and not _is_utf8(cells):
+            raise InputError(f"the row is {NOT_UTF8}", "bad_encoding")
+        width, least = len(self._rules), self._layout.least_width
+        if len(cells) == width == least:
+            return cells
+        if len(cells) < least or any(map(str.strip, cells[least:])):
+            raise InputError(f"expected {least} cells, found {len(cells)}", "bad_row")
+        return cells[:least] + [""] * (width - least)
+
+    def _columns(self, rows: list[list[str]]) -> dict[Hashable, Column]:
+        cells = zip(*rows, strict=True) if rows else [()] * len(self._rules)
+        return {rule.name: rule.column(own) for rule, own in zip(self._rules, cells, strict=True)}
+
+    def _ambiguity(self, row: list[str]) -> InputError | None:
+        try:
+            for rule, cell in zip(self._rules, row, strict=True):
+                rule.value(cell)
+        except InputError as error:
+            return error
+        return None
+
+    def _count_strays(self, table: Table, batch: Batch) -> None:
+        for rule in self._rules:
+            column = table.columns.get(rule.name)
+            if not rule.stand_ins or not rule.numeric or not isinstance(column, list):
+                continue
+            rows = [row for row, value in enumerate(column) if type(value) is str]
+            if rows and rule.name not in self._first_stray:
+                where = f"{column[rows[0]][:40]!r} on line {batch.offsets[rows[0]]}"
+                self._first_stray[rule.name] = where
+                log.warning("%s: the numeric column %r holds %s", batch.partition, rule.name, where)
+            if rows:
+                self._strays[rule.name] += len(rows)
+
+
+def _is_utf8(cells: list[str]) -> bool:
+    try:
+        "".join(cells).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _kind(rule: CellRule, sample: list[str]) -> str:
+    if rule.verbatim:
+        return "category"
+    if not sample:
+        return "empty at first"
+    if rule.numeric:
+        return "number with decimal comma" if rule.decimal == "," else "number"
+    return "category"

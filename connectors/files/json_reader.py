@@ -1,0 +1,75 @@
+"""JSON objects, one a line or in an array, decoded exactly as Kafka messages are."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from streamlin.connectors.decoding import decode_objects
+from streamlin.connectors.files.blocks import ROW_BYTES, Blocks, split_lines
+from streamlin.connectors.stream import Batch, RunError
+
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%s)*+(?:([{\[])|[}\]])' % _STRING)
+_BETWEEN = re.compile(rb"[\s,\]]*+")
+_SCALAR = re.compile(rb'(?:%s|[^,\]\n"{\[]++|"(?=.*\n))++(?=[,\]\n{\[])' % _STRING)
+
+
+def read_lines(blocks: Blocks) -> Iterator[Batch]:
+    def parse(data: bytes, _: bool) -> tuple[int, Batch]:
+        lines = split_lines(data)
+        offsets: Sequence[int] = range(blocks.line, blocks.line + len(lines))
+        if not all(map(bytes.strip, lines)):
+            offsets = [offset for offset, line in zip(offsets, lines, strict=True) if line.strip()]
+            lines = list(filter(bytes.strip, lines))
+        return len(data), _decode(blocks.name, lines, offsets)
+
+    return blocks.batches(parse)
+
+
+def read_values(blocks: Blocks) -> Iterator[Batch]:
+    """The items of an array, or objects that follow each other, over any number of lines."""
+    if blocks.mark["offset"] <= 3 and (opening := re.match(rb"\s*\[", blocks.data)):
+        blocks.take(opening.end())
+    while True:
+        data, line, used = blocks.data, blocks.line, 0
+        values, offsets = [], []
+        counted = 0
+        while span := _next_value(data, used):
+            start, used = span
+            line += data.count(b"\n", counted, start)
+            counted = start
+            values.append(data[start:used])
+            offsets.append(line)
+        blocks.take(used)
+        if values:
+            yield _decode(blocks.name, values, offsets)
+        rest = blocks.data.lstrip(b" \t\r\n,]")
+        if len(blocks.data) > ROW_BYTES or (blocks.ended and rest):
+            line = blocks.line + blocks.data.count(b"\n", 0, len(blocks.data) - len(rest))
+            problem = f"is broken, cut short or longer than {ROW_BYTES >> 20} MiB"
+            raise RunError(f"the JSON value on line {line} {problem}")
+        if blocks.ended:
+            return
+        blocks.read()
+
+
+def _next_value(data: bytes, at: int) -> tuple[int, int] | None:
+    """Where the next value starts and ends, if all of it is there."""
+    between = _BETWEEN.match(data, at)
+    start = at = between.end() if between else at
+    if data[start : start + 1] not in (b"{", b"["):
+        scalar = _SCALAR.match(data, start)
+        return scalar.span() if scalar else None
+    depth = 0
+    while (found := _TO_BRACKET.match(data, at)) and found.end() - start <= ROW_BYTES:
+        at = found.end()
+        depth += 1 if found[1] else -1
+        if not depth:
+            return start, at
+    return None
+
+
+def _decode(name: str, values: list[bytes], offsets: Sequence[int]) -> Batch:
+    rows, kept, rejects = decode_objects(values, offsets)
+    if kept is not None:
+        values, offsets = [values[at] for at in kept], [offsets[at] for at in kept]
+    return Batch(name, rows, offsets, values.__getitem__, rejects=rejects)

@@ -1,0 +1,234 @@
+"""Tells from the head of delimited text how it is laid out."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from streamlin.connectors.files.cells import (
+    CellRule,
+    ambiguity,
+    decimal_marks,
+    is_ambiguous,
+    is_number,
+    mostly_numbers,
+)
+from streamlin.connectors.files.records import BLANKS, split_records
+from streamlin.connectors.files.settings import FileSettings, find_column, is_position, plain_name
+from streamlin.connectors.stream import UsageError
+
+SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # the rarer in ordinary text, the earlier
+_MARKS = re.compile(r"[;|,]")
+_NUMBERS_APART = re.compile(r"\.\d+ +[-+.\d]")
+TOP_ROWS = 100  # in which a header is looked for
+
+
+class Row(NamedTuple):
+    start: int
+    stop: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: Row | None
+    first_line: int  # the index of the line at which the data starts
+    skipped: list[int]  # the indices of titles and units
+    rules: list[CellRule]
+    least_width: int  # the columns after these have neither name nor values, and may be left out
+    samples: list[list[str]]  # per column, the values of the first rows
+
+
+def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
+    """None if the lines hold no row. Raises UsageError where they can be read in two ways."""
+    separator = settings.separator or _separator(lines, settings)
+    rows = _rows(lines, separator, len(lines))
+    if not rows:
+        return None
+    missing = frozenset(["", *map(str.strip, settings.missing)])
+    header, data = _split_top(rows, settings, missing)
+    width = _commonest_width(data or rows)
+    columns = _columns(data, width, missing)
+    names = list(header.cells) if header else []
+    unnamed_last = len(names) == width - 1 and 2 * len(columns[-1]) > len(data)
+    if unnamed_last and len(set(columns[0])) == len(columns[0]):
+        names.insert(0, "")  # R leaves its row names out of the header
+    while names and not names[-1]:
+        names.pop()
+    columns += [[] for _ in range(len(names) - width)]
+    least_width = max([len(names), *(at + 1 for at, cells in enumerate(columns) if cells)])
+    if header is None:
+        least_width = len(columns)
+    names = _unique(names + [""] * (len(columns) - len(names)), settings.target)
+    first_line = data[0].start if data else rows[-1].stop
+    skipped = [row.start for row in rows if row.start < first_line and row is not header]
+    rules = _rules(names, columns, separator, missing, settings, least_width)
+    return Layout(separator, header, first_line, skipped, rules, least_width, columns)
+
+
+def _rows(lines: Sequence[str], separator: str, most: int) -> list[Row]:
+    width = Counter(line.count(separator) for line in lines or [""]).most_common(1)[0][0] + 1
+    records = islice(split_records(lines, separator, True, width), most)
+    rows = (Row(start, stop, [c.strip() for c in cells or ["?"]]) for start, stop, cells in records)
+    return [row for row in rows if row.filled]
+
+
+def _commonest_width(rows: Sequence[Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _columns(rows: Sequence[Row], width: int, missing: frozenset[str]) -> list[list[str]]:
+    whole = [row.cells for row in rows if len(row.cells) == width]
+    return [[cells[at] for cells in whole if cells[at] not in missing] for at in range(width)]
+
+
+def _separator(lines: Sequence[str], settings: FileSettings) -> str:
+    """The one that finds the target's name, cuts most rows alike, and is least likely by chance."""
+
+    def merit(separator: str) -> tuple[bool, ...]:
+        rows = _rows(lines, separator, 2 * TOP_ROWS)
+        body = rows[len(rows) // 2 :]
+        width = _commonest_width(body) if body else 1
+        alike = [row for row in body if len(row.cells) == width]
+        even = width > 1 and len(alike) >= 0.8 * len(body)
+        named = width > 1 and _row_with_target(rows, settings.target, width) is not None
+        if separator != BLANKS:
+            return named, False, even, width > 1, separator == "," and not even
+        # Blanks are inside text too, so they count only where no other mark ends the cells.
+        cells = [cell for row in alike[:5] for cell in row.cells]
+        even = even and mostly_numbers(cells) and not any(_MARKS.search(cell) for cell in cells)
+        # In `0.5 0.1<tab>1`, tabs alone would leave two numbers together.
+        joined = (
+            even and all(map(is_number, cells)) and _NUMBERS_APART.search(lines[alike[0].start])
+        )
+        return named and even, bool(joined), even
+
+    return max(SEPARATORS, key=merit)
+
+
+def _row_with_target(rows: Sequence[Row], target: str | None, width: int) -> Row | None:
+    if target is None or (is_position(target) and int(target) <= width):
+        return None
+    for row in rows[:TOP_ROWS]:
+        fits = (len(row.cells) >= width - 1 and row.filled > 1) or 2 * row.filled > width
+        if fits and plain_name(target) in map(plain_name, row.cells):
+            return row
+    return None
+
+
+def _split_top(
+    rows: list[Row], settings: FileSettings, missing: frozenset[str]
+) -> tuple[Row | None, list[Row]]:
+    """The header and the rows of data, without titles above and units between them."""
+    if settings.header == 0:
+        return None, rows
+    if settings.header:
+        given = [row for row in rows if row.start + 1 == settings.header]
+        if not given:
+            raise UsageError(f"--header {settings.header}: that line holds no column names")
+        return given[0], rows[rows.index(given[0]) + 1 :]
+    body = rows[min(len(rows) // 2, TOP_ROWS) :]
+    width = _commonest_width(body)
+    columns = _columns(body[:TOP_ROWS], width, missing)
+    numeric = [at for at, cells in enumerate(columns) if mostly_numbers(cells)]
+    used = sum(map(bool, columns))
+
+    def numbers_and_words(row: Row) -> tuple[int, int]:
+        cells = [cell for at in numeric for cell in row.cells[at : at + 1] if cell not in missing]
+        numbers = sum(map(is_number, cells))
+        return numbers, len(cells) - numbers
+
+    def is_full(row: Row) -> bool:
+        return 2 * row.filled > used and len(row.cells) >= used - 1
+
+    def is_data(row: Row) -> bool:
+        numbers, words = numbers_and_words(row)
+        return numbers > words and len(row.cells) == width and (is_full(row) or row is rows[0])
+
+    header = _row_with_target(rows, settings.target, width)
+    if header is None and rows[0].cells[-width + 1 :] in _numberings(width):
+        header = rows[0]
+    if header is None and numeric:
+        first = next((at for at, row in enumerate(rows) if is_data(row)), len(rows))
+        named = [row for row in rows[:first] if is_full(row) and numbers_and_words(row)[1]]
+        header = max(named, key=lambda row: row.filled, default=None)
+    elif header is None:
+        top = next(filter(is_full, rows), rows[0])
+        header = top if _names_text(top, rows, settings.target) else None
+    if header is None:
+        return None, rows
+    data = rows[rows.index(header) + 1 :]
+    if len(data) > 2:
+        numbers, words = numbers_and_words(data[0])
+        if not numbers and words >= min(2, len(numeric)) > 0 and not _recurs(data[0], data):
+            del data[0]  # units
+    return header, data
+
+
+def _numberings(width: int) -> list[list[str]]:
+    """How pandas names columns that have no name, without and with its index."""
+    ends = (range(1, width), range(width - 1)) if width > 3 else ()
+    return [list(map(str, numbers)) for numbers in ends]
+
+
+def _recurs(row: Row, rows: Sequence[Row]) -> bool:
+    others = (other.cells for other in rows if other.cells != row.cells)
+    return any(a == b != "" for cells in others for a, b in zip(row.cells, cells, strict=False))
+
+
+def _names_text(top: Row, rows: Sequence[Row], target: str | None) -> bool:
+    """Whether the top row of a table without numbers is its header: names do not come again."""
+    if target is not None and is_position(target) and len(rows) < 10:
+        return False
+    return not _recurs(top, rows)
+
+
+def _unique(names: list[str], target: str | None) -> list[str]:
+    names = [" ".join(name.split()) or str(at + 1) for at, name in enumerate(names)]
+    counts = Counter[str]()
+    for at, name in enumerate(names):
+        while counts[names[at]]:
+            if target is not None and plain_name(name) == plain_name(target):
+                raise UsageError(f"two columns are called {name!r}: rename one of them")
+            counts[name] += 1
+            names[at] = f"{name} ({counts[name]})"
+        counts[names[at]] += 1
+    return names
+
+
+def _rules(
+    names: list[str],
+    columns: list[list[str]],
+    separator: str,
+    missing: frozenset[str],
+    settings: FileSettings,
+    least_width: int,
+) -> list[CellRule]:
+    verbatim = {find_column(name, names[:least_width]) for name in settings.verbatim}
+    target = find_column(settings.target, names[:least_width]) if settings.target else None
+    marks = {
+        name: decimal_marks(cells)
+        for name, cells in zip(names, columns, strict=True)
+        if name not in verbatim and (not cells or mostly_numbers(cells))
+    }
+    shared = set[str]().union(*marks.values())
+    rules = []
+    for name, cells in zip(names, columns, strict=True):
+        own = marks.get(name) or shared
+        decimal = settings.decimal or (min(own) if len(own) == 1 else None)
+        if name in marks and decimal is None:
+            # 1.234 is taken as it stands, except among semicolons, where it often means 1234.
+            doubtful = (cell for cell in cells if "," in cell or (separator == ";" and not own))
+            if cell := next(filter(is_ambiguous, doubtful), None):
+                raise UsageError(ambiguity(name, cell))
+        stand_ins = bool(cells) and name != target
+        rules.append(CellRule(name, missing, name in verbatim, name in marks, stand_ins, decimal))
+    return rules

@@ -1,0 +1,105 @@
+"""Parquet as batches of columns."""
+
+from collections.abc import Hashable, Iterator
+from decimal import Decimal
+from typing import IO, Any
+
+import crc32c
+import orjson
+import pyarrow as pa
+import pyarrow.parquet
+from streamlin.connectors.files.arrow import floats_of
+from streamlin.connectors.files.blocks import BLOCK_BYTES, BLOCK_LINES, Mark
+from streamlin.connectors.files.settings import FileSettings, find_column
+from streamlin.connectors.stream import Batch
+
+from streamlin.table import Column, Table
+
+BATCH_CELLS = 500_000
+
+
+class ParquetReader:
+    def __init__(self, name: str, file: IO[bytes], settings: FileSettings) -> None:
+        self._name = name
+        self._rows = self._checksum = 0
+        file.seek(0)
+        while block := file.read(BLOCK_BYTES):
+            self._checksum = crc32c.crc32c(block, self._checksum)
+        # With a buffer, pages are read as they are needed and not a row group at a time.
+        self._file = pyarrow.parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
+        schema = self._file.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self._names = [n for n in schema.names if not (n in index and n.startswith("__index_"))]
+        self._verbatim = {find_column(name, self._names) for name in settings.verbatim}
+
+    @property
+    def mark(self) -> Mark:
+        return {"offset": self._rows, "checksum": self._checksum}
+
+    @property
+    def progress(self) -> float:
+        return self._rows / max(1, int(self._file.metadata.num_rows))
+
+    def skip_to(self, mark: Mark) -> bool:
+        self._rows = mark["offset"]
+        return self.mark == mark
+
+    def __iter__(self) -> Iterator[Batch]:
+        metadata = self._file.metadata
+        size = max(1, min(BLOCK_LINES, BATCH_CELLS // max(1, metadata.num_columns)))
+        passed = 0
+        for group in range(metadata.num_row_groups):
+            if passed + metadata.row_group(group).num_rows <= self._rows:
+                passed += metadata.row_group(group).num_rows
+                continue
+            for records in self._file.iter_batches(size, [group], use_threads=False):
+                unread = records.slice(min(self._rows - passed, len(records)))
+                passed += len(records)
+                if len(unread):
+                    self._rows = passed
+                    yield self._batch(unread)
+
+    def _batch(self, records: Any) -> Batch:
+        columns: dict[Hashable, Column] = {
+            name: _column(array, name in self._verbatim)
+            for name, array in zip(records.schema.names, records.columns, strict=True)
+            if name in self._names
+        }
+
+        def original(row: int) -> bytes:
+            event = {name: column[row] for name, column in columns.items()}
+            return orjson.dumps(event, str, orjson.OPT_SERIALIZE_NUMPY)
+
+        offsets = range(self._rows - len(records) + 1, self._rows + 1)
+        return Batch(self._name, Table(columns, len(records)), offsets, original)
+
+
+def _column(array: Any, verbatim: bool) -> Column:
+    types = pa.types
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if types.is_floating(array.type) or (types.is_integer(array.type) and not verbatim):
+        return floats_of(array)
+    if types.is_duration(array.type):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[array.type.unit]
+        return floats_of(array.cast(pa.int64())) / per_second
+    if types.is_timestamp(array.type):
+        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    values: list[Any] = array.to_pylist(maps_as_pydicts="lossy")
+    if types.is_string(array.type) or types.is_large_string(array.type):
+        return values
+    return list(map(_as_in_json, values))
+
+
+def _as_in_json(value: Any) -> Any:
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, dict):
+        return {str(_as_in_json(key)): _as_in_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_in_json, value))
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

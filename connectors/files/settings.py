@@ -1,0 +1,42 @@
+"""What a user can say about the files to read."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+FORMATS = ("csv", "jsonl", "json", "parquet", "libsvm")
+MISSING = ("NA", "N/A", "n/a", "#N/A", "?", "null", "NULL", "NaN", "nan", "\\N")
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    """None stands for "take it from the file"."""
+
+    target: str | None = None  # as typed; it helps to tell a header from data
+    verbatim: tuple[str, ...] = ()  # fields never read as numbers: ids and categories
+    format: str | None = None  # one of FORMATS
+    separator: str | None = None  # one character, "tab", or "space" for any run of blanks
+    decimal: str | None = None  # "." or ","
+    header: int | None = None  # the line that holds the column names, or 0 if none does
+    missing: tuple[str, ...] = MISSING  # besides the empty cell
+    encoding: str = "utf-8"
+
+
+def find_column(name: str, columns: Sequence[str]) -> str | None:
+    """The column with this name, in any case or spacing, or at this position: 1, 2, ... or -1."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if plain_name(column) == plain_name(name)]
+    if len(alike) == 1 and not is_position(name):
+        return alike[0]
+    if is_position(name) and abs(position := int(name)) <= len(columns):
+        return columns[position - (position > 0)]
+    return None
+
+
+def is_position(name: str) -> bool:
+    return re.fullmatch(r"-?[1-9][0-9]{0,8}", name) is not None
+
+
+def plain_name(name: str) -> str:
+    return " ".join(re.split(r"[\s_-]+", name.strip().casefold()))

@@ -1,0 +1,140 @@
+"""Several files, or standard input, as one source. A thread reads ahead of the learning."""
+
+import queue
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from streamlin.connectors.files.blocks import Mark
+from streamlin.connectors.files.formats import Step, read_input
+from streamlin.connectors.files.settings import FORMATS, FileSettings
+from streamlin.connectors.stream import Batch, Position, RunError, SourceStatus, UsageError
+
+BATCHES_AHEAD = 3
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class FileSource:
+    """Its position is one mark for each file that it has begun."""
+
+    identity = "files"
+
+    def __init__(self, paths: Sequence[str], settings: FileSettings) -> None:
+        self._paths = list(paths)
+        self._settings = _checked(settings)
+        self._sizes = [_size(path) for path in paths]
+        self._marks: list[Mark] = []
+        self._steps: queue.Queue[tuple[int, Step] | Exception | None] = queue.Queue(BATCHES_AHEAD)
+        self._closed = False
+        self._thread = threading.Thread(target=self._read, name="streamlin-files", daemon=True)
+        self.finished = False
+        self.status = SourceStatus(progress=None if None in self._sizes else 0.0)
+
+    def start(self, position: Position | None) -> None:
+        self._marks = list(position or [])
+        if len(self._marks) > len(self._paths):
+            raise UsageError(
+                f"the state was made from {len(self._marks)} files; name them again, in the same "
+                "order and before any new ones, or start a new state with --init"
+            )
+        self._thread.start()
+
+    def poll(self, timeout: float) -> list[Batch]:
+        if self.finished:
+            return []
+        try:
+            item = self._steps.get(timeout=timeout)
+        except queue.Empty:
+            return []
+        if isinstance(item, Exception):
+            raise item
+        if item is None:
+            self.finished = True
+            self._report(len(self._paths), 0.0, {})
+            return []
+        index, step = item
+        self._marks[index : index + 1] = [step.mark]
+        self._report(index, step.progress, step.fields)
+        return [step.batch] if step.batch and (step.batch.rejects or len(step.batch.rows)) else []
+
+    def position(self) -> Position:
+        return list(self._marks)
+
+    def checkpointed(self, position: Position) -> None:
+        pass
+
+    def close(self) -> None:
+        self._closed = True
+        while not self._steps.empty():
+            self._steps.get()
+        if self._thread.is_alive():
+            # A read from a silent pipe cannot be interrupted, and does no harm at exit.
+            self._thread.join(0.2 if None in self._sizes else None)
+
+    def _report(self, index: int, progress: float, fields: dict[str, str]) -> None:
+        share = None
+        if None not in self._sizes:
+            sizes = [(size or 0) + 1 for size in self._sizes]
+            share = (sum(sizes[:index]) + progress * sum(sizes[index : index + 1])) / sum(sizes)
+        self.status = SourceStatus(progress=share, fields=self.status.fields | fields)
+
+    def _read(self) -> None:
+        marks: list[Mark | None] = [*self._marks, *[None] * (len(self._paths) - len(self._marks))]
+        path = ""
+        try:
+            for index, (path, mark) in enumerate(zip(self._paths, marks, strict=True)):
+                for step in read_input(path, self._settings, mark):
+                    if self._closed:
+                        return
+                    self._steps.put((index, step))
+        except Exception as error:
+            self._steps.put(_named(error, "stdin" if path == "-" else path))
+        else:
+            self._steps.put(None)
+
+
+def _named(error: Exception, name: str) -> Exception:
+    """Each decompressor has errors of its own, so any failure to read counts as the file's."""
+    kind = UsageError if isinstance(error, UsageError) else RunError
+    detail = str(error)
+    if isinstance(error, UnicodeError):
+        detail = f"the text does not fit --encoding: {error}"
+    elif not isinstance(error, (UsageError, RunError)):
+        detail = f"cannot be read: {error}"
+    named = kind(f"{name}: {detail}")
+    named.__cause__ = error
+    return named
+
+
+def _size(path: str) -> int | None:
+    """None for a pipe."""
+    if path == "-":
+        return None
+    file = Path(path)
+    try:
+        size = file.stat().st_size
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    if file.is_dir():
+        raise UsageError(f"{path} is a directory; name the files in it, as in {file / '*'}")
+    return size if file.is_file() else None
+
+
+def _checked(settings: FileSettings) -> FileSettings:
+    separator = SEPARATOR_NAMES.get(settings.separator or "", settings.separator)
+    if separator is not None and (
+        len(separator) != 1 or separator.isalnum() or separator in '"\r\n.+-'
+    ):
+        raise UsageError(f"--separator is one mark such as ';', or tab or space, not {separator!r}")
+    if settings.format not in (None, *FORMATS):
+        raise UsageError(f"--format is one of {', '.join(FORMATS)}, not {settings.format!r}")
+    if settings.decimal not in (None, ".", ","):
+        raise UsageError(f"--decimal is . or , and not {settings.decimal!r}")
+    if (settings.header or 0) < 0:
+        raise UsageError("--header is a line number, or 0 for a file with no header")
+    try:
+        "".encode(settings.encoding)
+    except LookupError:
+        raise UsageError(f"--encoding {settings.encoding!r} is not a known encoding") from None
+    return replace(settings, separator=separator)
