@@ -1,6 +1,6 @@
 """What the run loop asks of a source of events and of a sink for results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -105,12 +105,17 @@ class Sink(Protocol):
 
 
 class Transaction(Protocol):
-    """Makes the sinks' records and a checkpoint valid together, or neither."""
+    """Makes its sinks' records and a checkpoint valid together, or neither."""
 
-    def recover(self) -> str | None:
-        """Fence every earlier writer, and name the checkpoint of the last commit, if any."""
+    def sink(self, url: str) -> Sink: ...
 
-    def commit(self, checkpoint: str, position: Position) -> None:
+    def recover(self, known: Collection[str]) -> str | None:
+        """Fence every earlier writer, and name the checkpoint of the last commit, if any.
+
+        Raises RunError, fencing nobody, if that checkpoint is not among `known`.
+        """
+
+    def commit(self, checkpoint: str) -> None:
         """Commit all records written since the last commit, naming the staged checkpoint."""
 
     def close(self) -> None:

@@ -1,0 +1,3 @@
+from streamlin.connectors.cli import main
+
+main()

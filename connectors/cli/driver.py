@@ -1,0 +1,69 @@
+"""Takes a run from its first event to its summary, under the eyes of a person or a supervisor."""
+
+import gc
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from streamlin.connectors.cli.progress import showing_progress
+from streamlin.connectors.cli.summary import describe
+from streamlin.connectors.run.loop import Run
+
+log = logging.getLogger(__name__)
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+ECHO_SECONDS = 0.5  # a wrapper may pass on the signal that its whole process group has had
+
+
+def drive(
+    run: Run, as_json: bool, stdout_taken: bool = False, finish: Callable[[], None] = lambda: None
+) -> None:
+    """Run what has been started, call `finish`, and print the summary even if that fails."""
+    # Batches of fresh dicts would set off a collection every few hundred events.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    began, events_before = time.perf_counter(), run.engine.summary()["events"]
+    with _stopping_on_signals() as stop:
+        with showing_progress(run.engine, run.source):
+            run.run(stop)
+        seconds, summary = time.perf_counter() - began, run.engine.summary()
+        if not run.source.finished:
+            log.info("Stopped on request")
+        try:
+            finish()
+        finally:
+            lines = describe(run, summary, summary["events"] - events_before, seconds)
+            click.echo(json_line(summary) if as_json else "\n".join(lines), err=stdout_taken)
+
+
+def json_line(value: Any) -> str:
+    import json
+
+    return json.dumps(value)  # in ASCII, so that no class name can drive a terminal
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[threading.Event]:
+    """The first signal asks the run to stop after its batch; a second one does not wait."""
+    stop = threading.Event()
+    first_at = None
+
+    def on_signal(*_: object) -> None:
+        nonlocal first_at
+        if first_at is None:
+            first_at = time.monotonic()
+            stop.set()
+        elif time.monotonic() - first_at > ECHO_SECONDS:
+            raise KeyboardInterrupt
+
+    before = [signal.signal(number, on_signal) for number in SIGNALS]
+    try:
+        yield stop
+    finally:
+        for number, handler in zip(SIGNALS, before, strict=True):
+            signal.signal(number, handler)

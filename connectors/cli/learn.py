@@ -1,0 +1,174 @@
+"""`streamlin run`: puts a run together from its options."""
+
+import logging
+import re
+import zlib
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from streamlin.connectors import kafka
+from streamlin.connectors.cli import places, plot
+from streamlin.connectors.cli.checks import check_run_options
+from streamlin.connectors.cli.driver import drive
+from streamlin.connectors.cli.models import REGRESSION, choose_models, task_of
+from streamlin.connectors.cli.options import USUAL_ADDRESS
+from streamlin.connectors.cli.saved import write_model
+from streamlin.connectors.run.fields import Fields
+from streamlin.connectors.run.loop import LateRun, Run, RunSettings
+from streamlin.connectors.run.spelling import meaning
+from streamlin.connectors.stream import Source, Transaction, UsageError
+from streamlin.learners.base import Model
+
+from streamlin.engine import Engine
+from streamlin.errors import InputError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_STATES = Path("streamlin-state")
+
+
+def learn(given: SimpleNamespace) -> None:
+    check_run_options(given)
+    if given.features:  # the model knows its fields by their names inside that object
+        given.categorical = [name.removeprefix(f"{given.features}.") for name in given.categorical]
+    models = choose_models(given)
+    settings = _settings(given, next(iter(models.values())))
+    on_kafka = kafka.is_kafka(given.source[0])
+    address = given.listen or (USUAL_ADDRESS if on_kafka else "off")
+    with ExitStack() as stack:
+        run = _assemble(stack, given, models, settings)
+        server = None
+        if address != "off":
+            from streamlin.connectors.http import listen
+
+            server = stack.enter_context(
+                listen(
+                    places.server_settings(given, address),
+                    run.engine,
+                    lambda: run.source.status,
+                    lambda event: run.splitter.as_spelled().features_of(event),
+                )
+            )
+        run.start()
+        if state := run.engine.state:
+            resumed = run.engine.checkpoint_name if run.resumed else None
+            doing = f"Resuming from {resumed} in" if resumed else "Keeping state in"
+            log.info("%s %s", doing, state.resolve())
+        if server:
+            log.info("Status page at %s/ and metrics at %s/metrics", server.url, server.url)
+        drive(run, given.json, "-" in (given.output, given.rejects), lambda: _keep(run, given))
+
+
+def _settings(given: SimpleNamespace, model: Model) -> RunSettings:
+    categorical = tuple(dict.fromkeys([*given.categorical, *map(str, model.categorical)]))
+    named = (given.target, given.weight, given.id, given.time, given.features)
+    return RunSettings(
+        Fields(*named, ignore=given.ignore, categorical=categorical),
+        optional=tuple(name for name in categorical if name not in given.categorical),
+        labels_among_events=bool(given.wait) and set(given.labels) <= set(given.source),
+        checkpoint_every=given.checkpoint_every or (1.0 if given.exactly_once else 10.0),
+        checkpoint_at_start=given.start != "earliest",
+        accept_rejects=given.accept_rejects,
+        accept_missing_fields=given.accept_missing_fields,
+    )
+
+
+def _assemble(
+    stack: ExitStack, given: SimpleNamespace, models: dict[str, Model], settings: RunSettings
+) -> Run:
+    source = places.open_source(given.source, settings.fields, given)
+    labels = None
+    if given.labels and not settings.labels_among_events:
+        labels = places.open_source(given.labels, settings.fields, given)
+    transaction = None
+    if given.exactly_once:
+        transaction = kafka.open_transaction(places.kafka_settings(given))
+        stack.callback(transaction.close)
+    sinks = [places.open_sink(place, given, transaction) for place in (given.output, given.rejects)]
+    engine = stack.enter_context(_open_engine(given, models, source, labels, transaction))
+    if given.wait:
+        from streamlin.connectors.labels import LateLabels
+
+        source = LateLabels(engine, source, labels, given.label_idle)
+    for part in filter(None, [source, *sinks]):
+        stack.enter_context(closing(part))
+    kind = LateRun if given.wait else Run
+    return kind(engine, source, settings, sinks[0], sinks[1], transaction)
+
+
+def _open_engine(
+    given: SimpleNamespace,
+    models: dict[str, Model],
+    source: Source,
+    labels: Source | None,
+    transaction: Transaction | None,
+) -> Engine:
+    (name, model), *challengers = models.items()
+    state = _state_directory(given, name)
+    identity = {"source": source.identity, "target": given.target, "--features": given.features}
+    if given.wait:
+        identity |= {"--labels": labels and labels.identity, "--id": given.id, "--time": given.time}
+    committed = None
+
+    def recover() -> str | None:
+        nonlocal committed
+        assert transaction and state
+        committed = transaction.recover({path.stem for path in state.iterdir()})
+        return committed
+
+    try:
+        engine = Engine(
+            model,
+            name,
+            state,
+            given.wait,
+            _default_label(given, model),
+            challengers=dict(challengers),
+            identity=identity,
+            checkpoint_every=None,
+            keep=given.keep_checkpoints,
+            committed=recover if transaction else None,
+        )
+    except InputError as error:
+        raise UsageError(f"--default-label: {error}") from None
+    if committed not in (None, engine.checkpoint_name):
+        log.warning(
+            "Results were committed up to %s, but the run resumes from %s: "
+            "readers will see those in between a second time",
+            committed,
+            engine.checkpoint_name or "the start",
+        )
+    return engine
+
+
+def _state_directory(given: SimpleNamespace, model: str) -> Path | None:
+    if given.state:
+        return Path(given.state)
+    if given.no_state or not kafka.is_kafka(given.source[0]):
+        return None
+    name = ".".join(["+".join(kafka.parse_address(given.source).topics), given.target, model])
+    safe = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[:150]
+    if safe != name:
+        safe += f".{zlib.crc32(name.encode(errors='replace')):08x}"
+    return DEFAULT_STATES / safe
+
+
+def _default_label(given: SimpleNamespace, model: Model) -> Any:
+    """The option's text as the label that a file would give for it."""
+    text = given.default_label
+    if text is None or task_of(model) == REGRESSION or given.target in given.categorical:
+        return text
+    label = meaning(text)
+    known = (each for each in model.classes if each is not None and meaning(each) == label)
+    return next(known, text.strip() if isinstance(label, str | None) else label)
+
+
+def _keep(run: Run, given: SimpleNamespace) -> None:
+    if given.save:
+        write_model(given.save, run.engine.model, run.splitter.as_spelled())
+        log.info("Saved the model to %s", given.save)
+    if given.plot:
+        plot.draw_curves(run.engine.reports(), Path(given.plot))
+        log.info("Drew the error curves in %s", given.plot)

@@ -1,0 +1,81 @@
+"""A run's summary, for a person to read."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from streamlin.connectors.cli.terminal import columns, figure, printable
+from streamlin.connectors.run.loop import Run
+
+NAMED_AT_MOST = 24
+JOIN_COUNTS = ("joined", "defaulted", "expired", "pending", "duplicate", "late", "unmatched")
+EXTRA_SCORES = {"log_loss": "log loss", "roc_auc": "ROC AUC", "rmse": "RMSE"}
+
+
+def measure_of(summary: Mapping[str, Any]) -> str:
+    return "mae" if "mae" in summary else "error"
+
+
+def score_lines(summary: Mapping[str, Any]) -> list[str]:
+    """A table of every model's progressive error, over those of the trivial guesses."""
+    measure = measure_of(summary)
+    extras = [key for key in EXTRA_SCORES if key in summary]
+    trivial = "mean" if measure == "mae" else "most frequent"
+    entries = [
+        (summary["model"], summary, ""),
+        *((name, scores, "") for name, scores in summary["challengers"].items()),
+        (f"baseline: {trivial}", summary, "baseline_"),
+        ("baseline: previous label", summary, "previous_label_"),
+    ]
+    rows = [["", "MAE" if measure == "mae" else measure, "recent", *map(EXTRA_SCORES.get, extras)]]
+    for name, scores, prefix in entries:
+        errors = (figure(scores[when + prefix + measure], measure) for when in ("", "recent_"))
+        others = (figure(scores[prefix + key]) if prefix + key in scores else "" for key in extras)
+        rows.append([name, *errors, *others])
+    return columns(rows)
+
+
+def describe(run: Run, summary: Mapping[str, Any], read: int, seconds: float) -> Iterator[str]:
+    """The lines of the summary; `read` events came in this process, in `seconds`."""
+    counts = [f"{summary[key]:,} {key}" for key in ("events", "learned", "rejected")]
+    if summary["tombstones"]:
+        counts.append(f"{summary['tombstones']:,} tombstones")
+    since = "" if read == summary["events"] else f"; {read:,} since resuming,"
+    yield f"{', '.join(counts)}{since} in {seconds:,.1f} s ({read / seconds:,.0f} events/s)"
+    if "pending" in summary:
+        joins = ", ".join(f"{summary[key]:,} {key}" for key in JOIN_COUNTS)
+        delay = summary["label_delay"]["mean"]
+        yield f"Labels: {joins}" + ("" if delay is None else f"; mean delay {delay:,.1f} s")
+    if summary["scored"]:
+        yield ""
+        yield from score_lines(summary)
+        if summary["drifts"]:
+            yield f"Changes in the error that were detected as drift: {summary['drifts']:,}"
+    yield from _field_lines(run)
+    if summary["rejected"]:
+        reasons = summary["reject_reasons"].items()
+        yield f"\nRejected: {', '.join(f'{count:,} {reason}' for reason, count in reasons)}"
+        for partition, reject in run.findings.rejects:
+            yield printable(f"  {partition}:{reject.offset}: {reject.detail}", 300)
+
+
+def listing(title: str, names: Iterable[object]) -> str:
+    shown = [printable(name, 40) for name in names]
+    more = f" and {len(shown) - NAMED_AT_MOST:,} more" if len(shown) > NAMED_AT_MOST else ""
+    text = f"{title} {', '.join(shown[:NAMED_AT_MOST])}{more}"
+    return textwrap.fill(text, 100, subsequent_indent="      ", break_on_hyphens=False)
+
+
+def _field_lines(run: Run) -> Iterator[str]:
+    fields = run.splitter.as_spelled()
+    roles = {name: option[2:] for name, option in fields.options().items()}
+    kinds = defaultdict(list)
+    for name, kind in ({**run.source.status.fields, **run.findings.fields} | roles).items():
+        kinds["ignored" if kind == "ignore" else kind].append(name)
+    if kinds and (run.source.status.fields or run.findings.fields):
+        yield "\nFields"
+        for kind, names in kinds.items():
+            yield listing(f"  {printable(kind)}:", names)
+    if merged := run.spellings.merged:
+        yield listing("  labels read as one:", (f"{a!r} as {b!r}" for a, b in merged.items()))

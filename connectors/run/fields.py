@@ -1,0 +1,251 @@
+"""Parts the fields that options name from the features, in batches of any shape."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from streamlin.connectors.files.settings import find_column, is_position, plain_name
+from streamlin.connectors.run import paths
+from streamlin.connectors.stream import Batch, Reject, UsageError
+
+from streamlin.table import Column, Event, SparseTable, Table
+
+SAMPLED_EVENTS = 100  # of each batch, for the names that a missing field may have meant
+MOST_NAMES = 10_000
+SEARCHED_EVENTS = 100_000  # after which a field that none of them had is no longer sought
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Each attribute is the value of the option of its name."""
+
+    target: str | None = None
+    weight: str | None = None
+    id: str | None = None
+    time: str | None = None
+    features: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    @classmethod
+    def saved_in(cls, tree: Mapping[str, Any]) -> "Fields":
+        """The fields of the run that wrote a checkpoint or a model file; none, if no run did."""
+        positions = tree.get("positions")
+        saved = positions.get("fields", {}) if isinstance(positions, dict) else {}
+        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()})
+
+    def note(self) -> dict[str, Any]:
+        """What `saved_in` looks for among the positions."""
+        return {
+            "fields": {k: list(v) if isinstance(v, tuple) else v for k, v in vars(self).items()}
+        }
+
+    @property
+    def removed(self) -> list[str]:
+        """The fields that the model must not see."""
+        names = (self.target, self.weight, self.id, self.time, *self.ignore)
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def options(self) -> dict[str, str]:
+        """The option that names each field."""
+        named = {}
+        for option, value in vars(self).items():
+            for name in value if isinstance(value, tuple) else [value]:
+                if name is not None:
+                    named.setdefault(name, f"--{option}")
+        return named
+
+    def features_of(self, message: Event) -> Event:
+        """What the model sees of one message, which may also be the bare features."""
+        inner = _inner(message, self.features) if self.features else None
+        for name in self.removed:
+            paths.take([message, inner] if isinstance(inner, dict) else [message], name)
+        return inner if isinstance(inner, dict) else message
+
+
+@dataclass(slots=True)
+class Examples:
+    """A batch whose rows hold features only, and what was taken out of them."""
+
+    batch: Batch
+    labels: Column | None
+    weights: Column | None = None
+    ids: Column | None = None
+    times: Column | None = None
+
+
+class Splitter:
+    """Takes batches apart in place, and notes the named fields that no event has had.
+
+    A table must have every field but the `optional` ones. Events need not: see `unseen`.
+    With `bare_labels`, a message that has a target needs no features.
+    """
+
+    def __init__(
+        self, fields: Fields, optional: Iterable[str | None] = (), bare_labels: bool = False
+    ) -> None:
+        self.fields = fields
+        self._optional = set(optional)
+        self._bare_labels = bare_labels
+        self._options = fields.options()
+        self._sought = dict.fromkeys(self._options)
+        self._names: dict[str, None] = {}
+        self.spelled: dict[str, str] = {}  # what a named field is called in the source
+        self.searched = 0  # events looked through while a field was unseen
+
+    @property
+    def unseen(self) -> list[str]:
+        """The required fields that no event has had."""
+        return [name for name in self._sought if name not in self._optional]
+
+    def complaint(self, name: str, subject: str = "no event has") -> str:
+        return f"{self._options[name]}: {subject} the field {name!r} ({hint(name, self._names)})"
+
+    def as_spelled(self) -> Fields:
+        """The same fields under the names that the source has for them."""
+        fields, spelled = self.fields, self.spelled
+        single = {key: spelled.get(name, name) for key, name in vars(fields).items()}
+        ignore = tuple(spelled.get(name, name) for name in fields.ignore)
+        return Fields(**single | {"ignore": ignore})
+
+    def split(self, batch: Batch) -> Examples:
+        if isinstance(batch.rows, SparseTable):
+            return self._split_sparse(batch, batch.rows)
+        if isinstance(batch.rows, Table) and not self._reaches_inside(batch.rows):
+            batch.rows, taken = self._split_table(batch.partition, batch.rows)
+        else:
+            events = _events(batch.rows) if isinstance(batch.rows, Table) else batch.rows
+            if self._sought and self.searched < SEARCHED_EVENTS:
+                self._seek(events)
+            batch, taken = self._split_events(batch, events)
+        fields = self.fields
+        roles = (fields.target, fields.weight, fields.id, fields.time)
+        return Examples(batch, *(None if name is None else taken[name] for name in roles))
+
+    def _reaches_inside(self, table: Table) -> bool:
+        """Whether a field lies within a column of objects, as Parquet has them."""
+        return self.fields.features in table.columns or any(
+            "." in name and name not in table.columns and name.partition(".")[0] in table.columns
+            for name in self._options
+        )
+
+    def _split_table(self, path: str, table: Table) -> tuple[Table, dict[str, Column]]:
+        names = list(map(str, table.columns))
+        removed = self.fields.removed
+        taken: dict[str, Column] = {name: [None] * len(table) for name in removed}
+        columns = dict(table.columns)
+        for name, option in self._options.items():
+            # The model knows a categorical field by its exact name.
+            loosely = name in removed and not (name in self._optional and is_position(name))
+            column = find_column(name, names) if loosely else name
+            if column in table.columns:
+                self._sought.pop(name, None)
+                self.spelled[name] = str(column)
+                if name in removed:
+                    taken[name] = table.columns[column]
+                    columns.pop(column, None)
+            elif name not in self._optional and (name in self._sought or option != "--ignore"):
+                self._names = dict.fromkeys(names)
+                advice = "; without a header, give the column's number" * (option == "--target")
+                raise UsageError(self.complaint(name, f"{path} does not have") + advice)
+        return Table(columns, len(table)), taken
+
+    def _split_sparse(self, batch: Batch, table: SparseTable) -> Examples:
+        for name, option in self._options.items():
+            numbered = option in ("--ignore", "--categorical") and name.isdecimal()
+            if not (numbered or option == "--target" or name in self._optional):
+                raise UsageError(f"{option} {name}: {batch.partition} has numbered features only")
+        self._sought.clear()
+        if ignored := [int(name) for name in self.fields.ignore if name.isdecimal()]:
+            values = np.where(np.isin(table.indices, ignored), np.nan, table.values)
+            batch.rows = replace(table, values=values)
+        return Examples(batch, batch.labels)
+
+    def _seek(self, messages: list[Event]) -> None:
+        self.searched += len(messages)
+        inside = f"{self.fields.features}." if self.fields.features else ""
+        for name in list(self._sought):
+            places = {name, inside + name}
+            if any(paths.locate(message, place) for message in messages for place in places):
+                del self._sought[name]
+        if not self._sought:
+            return
+        for message in messages[:SAMPLED_EVENTS]:
+            if len(self._names) < MOST_NAMES:
+                self._names.update((name, None) for name, _ in paths.walk(message))
+        for name in self._sought.keys() & set(self.fields.removed):
+            names = [field for field in self._names if field not in self._options]
+            if not is_position(name) and (found := find_column(name, names)):
+                self.spelled[name] = found
+                del self._sought[name]
+
+    def _split_events(self, batch: Batch, messages: list[Event]) -> tuple[Batch, dict[str, Column]]:
+        fields = self.fields
+        taken = {
+            name: paths.take(messages, self.spelled.get(name, name)) for name in fields.removed
+        }
+        batch.rows = messages
+        if fields.features is None:
+            return batch, {**taken}
+        inner = [_inner(message, fields.features) for message in messages]
+        batch.rows = [event if isinstance(event, dict) else {} for event in inner]
+        for name, outside in taken.items():
+            within = paths.take(batch.rows, name)
+            if within.count(None) < len(within):
+                taken[name] = [a if a is not None else b for a, b in zip(outside, within)]  # noqa: B905
+        if set(map(type, inner)) <= {dict}:
+            return batch, {**taken}
+        labels = taken[fields.target] if self._bare_labels and fields.target else None
+        kept = []
+        for row, event in enumerate(inner):
+            if isinstance(event, dict) or (labels and labels[row] is not None):
+                kept.append(row)
+            elif event is None:  # how Debezium marks a deletion
+                batch.tombstones += 1
+            else:
+                detail = f"no object at {fields.features!r}"
+                batch.rejects.append(
+                    Reject(batch.offsets[row], "no_features", detail, batch.original(row))
+                )
+        return _select(batch, kept), {name: _pick(taken[name], kept) for name in taken}
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    """The names nearest to a misspelt one, or else the first of those that there are."""
+    names = {plain_name(field): field for field in known}
+    near = difflib.get_close_matches(plain_name(name), names, 3, 0.6)
+    near += [plain for plain in names if plain.endswith(f".{plain_name(name)}")][:3]
+    if near:
+        return f"nearest: {', '.join(repr(names[plain]) for plain in dict.fromkeys(near))}"
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return f"there are: {', '.join(map(repr, islice(names.values(), 12))) or 'none'}{more}"
+
+
+def _inner(message: Event, path: str) -> Any:
+    """The value at the path, or False where there is none."""
+    found = paths.locate(message, path)
+    return found[0][found[1]] if found else False
+
+
+def _events(table: Table) -> list[Event]:
+    columns = [c if isinstance(c, list) else c.tolist() for c in table.columns.values()]
+    return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _pick(values: Sequence[Any], rows: list[int]) -> list[Any]:
+    return [values[row] for row in rows]
+
+
+def _select(batch: Batch, rows: list[int]) -> Batch:
+    assert isinstance(batch.rows, list)
+    return replace(
+        batch,
+        rows=_pick(batch.rows, rows),
+        offsets=_pick(batch.offsets, rows),
+        original=lambda row: batch.original(rows[row]),
+        times=None if batch.times is None else _pick(batch.times, rows),
+        keys=None if batch.keys is None else _pick(batch.keys, rows),
+    )

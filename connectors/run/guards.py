@@ -1,0 +1,117 @@
+"""Reasons to stop a run that is reading a stream without being able to learn from it.
+
+While a guard has doubts the run takes no checkpoint, so a restart with the right settings reads
+the doubtful messages again. Doubts last `PATIENCE` seconds at most.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from streamlin.connectors.files.settings import plain_name
+from streamlin.connectors.run.fields import SEARCHED_EVENTS, Splitter
+from streamlin.connectors.stream import Reject, RunError, UsageError
+
+PATIENCE = 8.0
+# A reject adds 1 to the debt and a usable message takes off 9, so it grows above 90% of rejects.
+REPAID = 9
+DOUBTFUL_DEBT = 20
+DOUBTFUL_FIRST_DEBT = 3  # while no message has been usable
+HOPELESS_DEBT = 1000
+
+
+class Guard:
+    _doubting_since: float | None = None
+
+    @property
+    def doubtful(self) -> bool:
+        raise NotImplementedError
+
+    def check(self, ending: bool) -> None:
+        """Raise the reason to stop, if there is one."""
+        raise NotImplementedError
+
+    def _out_of_patience(self) -> bool:
+        if not self.doubtful:
+            self._doubting_since = None
+            return False
+        self._doubting_since = self._doubting_since or time.monotonic()
+        return time.monotonic() - self._doubting_since > PATIENCE
+
+
+class FieldGuard(Guard):
+    """Stops a run in which no event has a field that an option names."""
+
+    def __init__(self, splitter: Splitter, proven: Iterable[str] = ()) -> None:
+        self._splitter = splitter
+        self._proven = set(map(plain_name, proven))  # by the run that this one resumes
+
+    @property
+    def doubtful(self) -> bool:
+        return bool(self._splitter.searched and self._missing())
+
+    def check(self, ending: bool) -> None:
+        splitter = self._splitter
+        searched_enough = ending or splitter.searched >= SEARCHED_EVENTS
+        if self._out_of_patience() or (self.doubtful and searched_enough):
+            complaint = splitter.complaint(self._missing()[0])
+            raise UsageError(f"{complaint}; --accept-missing-fields goes on without it")
+
+    def _missing(self) -> list[str]:
+        return [name for name in self._splitter.unseen if plain_name(name) not in self._proven]
+
+
+class RejectGuard(Guard):
+    """Stops a run whose recent messages are nearly all rejected."""
+
+    def __init__(self, keeps_state: bool, resumed: bool) -> None:
+        self._keeps_state = keeps_state
+        self._usable = int(resumed)
+        self._debt = 0
+        self._reasons: Counter[str] = Counter()  # since the debt was last zero
+        self._example = ""
+
+    @property
+    def doubtful(self) -> bool:
+        return self._debt >= (DOUBTFUL_DEBT if self._usable else DOUBTFUL_FIRST_DEBT)
+
+    def note(self, partition: str, offsets: Sequence[int], rejects: list[Reject]) -> None:
+        """Take a batch's offsets, and its rejects in order, which may or may not be among them."""
+        if not rejects:
+            self._repay(len(offsets))
+            return
+        refused = [reject.offset for reject in rejects]
+        usable = np.sort(np.asarray(offsets)[~np.isin(offsets, refused)])
+        counted = 0
+        for reject, before in zip(rejects, np.searchsorted(usable, refused).tolist(), strict=True):
+            self._repay(before - counted)
+            counted = before
+            if not self._debt:
+                self._reasons.clear()
+                self._example = f"{partition}:{reject.offset}: {reject.detail}"
+            self._reasons[reject.reason] += 1
+            self._debt += 1
+            if self._debt >= HOPELESS_DEBT:
+                raise self._error()
+        self._repay(len(usable) - counted)
+
+    def check(self, ending: bool) -> None:
+        # With no checkpoint to protect, junk at the end of a file does not undo the run.
+        ends_badly = (self._keeps_state and self.doubtful) or (self._debt and not self._usable)
+        if self._out_of_patience() or (ending and ends_badly):
+            raise self._error()
+
+    def _repay(self, usable: int) -> None:
+        self._usable += usable
+        self._debt = max(0, self._debt - REPAID * usable)
+        if not self.doubtful:
+            self._doubting_since = None
+
+    def _error(self) -> RunError:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._reasons.most_common())
+        kept = "; the checkpoint has not moved past them" if self._keeps_state else ""
+        return RunError(
+            f"nearly all recent messages were rejected ({reasons}), from {self._example}{kept};"
+            " --accept-rejects skips them"
+        )

@@ -1,0 +1,187 @@
+"""Poll, take apart, learn, write, and now and then commit."""
+
+import threading
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+from river.base import Regressor
+from streamlin.connectors.run.commits import Committer
+from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint
+from streamlin.connectors.run.findings import Findings
+from streamlin.connectors.run.guards import FieldGuard, Guard, RejectGuard
+from streamlin.connectors.run.records import prediction_records, reject_record
+from streamlin.connectors.run.spelling import Spellings
+from streamlin.connectors.stream import Batch, Reject, Sink, Source, Transaction, UsageError
+
+from streamlin.engine import Engine
+from streamlin.errors import InputError, TaskError
+from streamlin.table import Table
+
+if TYPE_CHECKING:
+    from streamlin.connectors.labels import LateLabels
+
+POLL_SECONDS = 0.1  # how long an idle run takes to notice a signal; a message ends the wait
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    fields: Fields
+    learn: bool = True
+    optional: tuple[str, ...] = ()  # named fields that the source need not have
+    labels_among_events: bool = False  # late labels that share the events' source
+    checkpoint_every: float = 10.0
+    checkpoint_at_start: bool = False  # where the start, such as "latest", cannot be found again
+    accept_rejects: bool = False
+    accept_missing_fields: bool = False
+
+
+class Run:
+    """Feeds an engine from a source whose events carry their labels."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        source: Source,
+        settings: RunSettings,
+        output: Sink | None = None,
+        rejects: Sink | None = None,
+        transaction: Transaction | None = None,
+    ) -> None:
+        self.engine = engine
+        self.source = source
+        self.findings = Findings()
+        self.splitter = Splitter(settings.fields, settings.optional)
+        self.spellings = Spellings(lambda: self._classes or ())
+        self._settings = settings
+        self._output = output
+        self._rejects = rejects
+        sinks = {name: sink for name, sink in [("output", output), ("rejects", rejects)] if sink}
+        self._committer = Committer(engine, source, sinks, settings.checkpoint_every, transaction)
+        self.resumed = engine.summary()["events"] > 0
+        self._reject_guard = RejectGuard(engine.state is not None, self.resumed)
+
+    def start(self) -> None:
+        self._committer.start()
+        if self._settings.checkpoint_at_start and self.engine.positions is None:
+            self._commit()
+
+    def run(self, stop: threading.Event) -> None:
+        """Go on until the source ends or `stop` is set, and commit. An error commits nothing."""
+        guards = self._guards()
+        try:
+            while not (stop.is_set() or self.source.finished):
+                self._step()
+                for guard in guards:
+                    guard.check(ending=False)
+                if self._committer.due and not any(guard.doubtful for guard in guards):
+                    self._commit(routine=True)
+                self._committer.settle()
+        except TaskError as error:
+            advice = (
+                "" if "--task" in str(error) else "; to predict a number, use --task regression"
+            )
+            raise UsageError(f"{error}{advice}") from None
+        for guard in guards:
+            guard.check(ending=True)
+        self._commit()
+
+    @property
+    def _classes(self) -> list[Any] | None:
+        model = self.engine.model
+        return None if isinstance(model, Regressor) else model.classes
+
+    def _guards(self) -> list[Guard]:
+        guards: list[Guard] = [] if self._settings.accept_rejects else [self._reject_guard]
+        if not self._settings.accept_missing_fields:
+            before = Fields.saved_in({"positions": self.engine.positions}).options()
+            proven = before if self.resumed else {}
+            guards += [FieldGuard(splitter, proven) for splitter in self._splitters()]
+        return guards
+
+    def _splitters(self) -> list[Splitter]:
+        return [self.splitter]
+
+    def _commit(self, routine: bool = False) -> None:
+        self._committer.commit(self.splitter.as_spelled().note(), routine)
+
+    def _step(self) -> None:
+        for batch in self.source.poll(POLL_SECONDS):
+            examples = self._read(self.splitter, batch)
+            batch = examples.batch
+            self.findings.note_rows(batch.rows)
+            outcomes = self.engine.process(batch.rows, examples.labels, examples.weights)
+            if self._output:
+                where = repeat(batch.partition), batch.offsets
+                self._output.write(
+                    prediction_records(outcomes, self._classes, *where, examples.ids)
+                )
+            self._turn_away(batch, outcomes.rejects)
+
+    def _read(self, splitter: Splitter, batch: Batch) -> Examples:
+        examples = splitter.split(batch)
+        batch, fields = examples.batch, self._settings.fields
+        if batch.rejects or batch.tombstones:
+            self.engine.count_unread([reject.reason for reject in batch.rejects], batch.tombstones)
+        if not self._settings.learn:
+            examples.labels = examples.weights = None
+        elif examples.labels is None and fields.target is None and len(batch.rows):
+            rows: Any = batch.rows
+            names = map(str, rows.columns if isinstance(rows, Table) else rows[0])
+            raise UsageError(f"--target must name the field to predict ({hint('', names)})")
+        as_written = self._classes is None or fields.target in fields.categorical
+        if examples.labels is not None and not as_written:
+            examples.labels = self.spellings.unify(examples.labels)
+        return examples
+
+    def _turn_away(self, batch: Batch, refused: list[tuple[int, InputError]]) -> None:
+        """Report the messages that could not be decoded, and those that the model refused."""
+        rejects = batch.rejects + [
+            Reject(batch.offsets[row], error.reason, str(error), batch.original(row))
+            for row, error in refused
+        ]
+        if rejects:
+            rejects.sort(key=lambda reject: reject.offset)
+            self.findings.note_rejects(batch.partition, rejects)
+            if self._rejects:
+                self._rejects.write([reject_record(batch.partition, reject) for reject in rejects])
+        if not self._settings.accept_rejects:
+            self._reject_guard.note(batch.partition, batch.offsets, rejects)
+
+
+class LateRun(Run):
+    """Feeds an engine from a source of events and of the labels that follow them."""
+
+    source: "LateLabels"
+
+    def start(self) -> None:
+        fields = self._settings.fields
+        # Events have no target, unless labels come among them.
+        shared = self._settings.labels_among_events
+        self.splitter = Splitter(fields, [] if shared else [fields.target], bare_labels=shared)
+        self._label_splitter = Splitter(
+            replace(fields, weight=None, features=None, ignore=(), categorical=())
+        )
+        self.spellings = Spellings(lambda: [*(self._classes or ()), self.engine.default_label])
+        super().start()
+
+    def _splitters(self) -> list[Splitter]:
+        return [self.splitter, self._label_splitter]
+
+    def _step(self) -> None:
+        from streamlin.connectors.labels import LabelBatch
+
+        for batch in self.source.poll(POLL_SECONDS):
+            of_labels = isinstance(batch, LabelBatch)
+            read = self._read(self._label_splitter if of_labels else self.splitter, batch)
+            batch = read.batch
+            if not of_labels:
+                self.findings.note_rows(batch.rows)
+            columns = read.labels, read.weights, read.ids, read.times
+            self._turn_away(batch, self.source.add(batch, batch.rows, *columns))
+        answers = self.source.release()
+        if self._output and len(answers.outcomes):
+            where = answers.partitions, answers.offsets
+            self._output.write(
+                prediction_records(answers.outcomes, self._classes, *where, answers.ids)
+            )

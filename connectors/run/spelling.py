@@ -1,0 +1,70 @@
+"""One class for all the ways in which files and messages spell a label."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from streamlin.table import Column
+
+MOST_REMEMBERED = 10_000
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_WORDS = {"true": True, "false": False, "": None}
+
+
+def meaning(label: Any) -> Any:
+    """What two spellings of a class have in common: a number, a bool or normalised text."""
+    if not isinstance(label, str):
+        return label
+    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    if _NUMBER.fullmatch(text):
+        number = float(text)
+        return int(number) if number.is_integer() else number
+    # `a` and `A` are different classes wherever letters are classified.
+    folded = text.casefold() if len(text) > 1 else text
+    return _WORDS.get(folded, folded)
+
+
+class Spellings(dict[Any, Any]):
+    """Maps each label to its class, which keeps the spelling that came first.
+
+    `known` gives the classes that exist already, so nothing here needs a checkpoint.
+    """
+
+    def __init__(self, known: Callable[[], Iterable[Any]]) -> None:
+        super().__init__({None: None})
+        self._known = known
+        self._by_meaning: dict[Any, Any] = {}
+        self.merged: dict[str, Any] = {}  # the text that was read as another class
+        self._look_at_known()
+
+    def unify(self, labels: Column) -> Column:
+        if not isinstance(labels, list):
+            if all(type(key) is type(label) for key, label in self._by_meaning.items()):
+                return labels
+            labels = labels.tolist()
+        try:
+            return list(map(self.__getitem__, labels))  # type: ignore[arg-type]
+        except TypeError:  # a list or an object, which the model will reject
+            return [label if isinstance(label, list | dict) else self[label] for label in labels]
+
+    def _look_at_known(self) -> None:
+        for label in self._known():
+            if label is not None and label not in self:
+                self[label] = label
+                self._by_meaning.setdefault(meaning(label), label)
+
+    def __missing__(self, label: Any) -> Any:
+        key = meaning(label)
+        if key is None or (isinstance(key, float) and not key.is_integer()):
+            return key  # missing, or a fraction that the model will refuse
+        self._look_at_known()
+        if label in self:
+            return self[label]
+        if len(self) >= MOST_REMEMBERED:
+            return self._by_meaning.get(key, label)
+        first = label.strip() if isinstance(label, str) else label
+        first = self[label] = self._by_meaning.setdefault(key, first)
+        if isinstance(label, str) and first != label:
+            self.merged[label] = first
+        return first
