@@ -12,7 +12,6 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import AdminClient, OffsetSpec
-
 from streamlin.connectors.kafka.client import (
     TIMEOUT,
     Messages,
@@ -78,6 +77,14 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as error:
         raise _failure(error.args[0]) from None
+    except SystemError as error:
+        # The library runs delivery callbacks while a fatal error is pending, which wraps it.
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KafkaException):
+            raise
+        raise _failure(cause.args[0]) from None
 
 
 class ConfluentClient:
@@ -280,7 +287,6 @@ class ConfluentProducer:
 
     def close(self) -> None:
         self._producer.purge()
-        self._producer.flush(0)
         del self._producer
 
     def _note_failure(self, error: KafkaError, _: Message) -> None:

@@ -43,7 +43,7 @@ def first_offsets(client: Client, survey: Survey, start: str) -> Offsets:
 
 
 def recreated(ids: TopicIds, topics: Mapping[str, Topic]) -> list[str]:
-    return [name for name, old in ids.items() if old and topics[name].id not in (old, None)]
+    return [name for name, now in topics.items() if ids[name] and now.id not in (ids[name], None)]
 
 
 def reconcile(

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
 from kafka.structs import OffsetAndMetadata, TopicPartition
-
 from streamlin.connectors.kafka.client import (
     TIMEOUT,
     Messages,
@@ -23,12 +23,20 @@ from streamlin.connectors.kafka.client import (
 from streamlin.connectors.kafka.python_records import ColumnRecords
 from streamlin.connectors.stream import RunError, UsageError
 
+
+def _network_client(**config: Any) -> Any:
+    # The library accepts allow_auto_create_topics=False but never hands it on to here.
+    client = KafkaNetClient(**config)
+    client._manager.cluster.config["allow_auto_create_topics"] = False
+    return client
+
+
 _TIMEOUT_MS = round(TIMEOUT * 1000)
 _COMMON = {
     "client_id": "streamlin",
     "bootstrap_timeout_ms": _TIMEOUT_MS,
     "reconnect_backoff_max_ms": 1000,
-    "allow_auto_create_topics": False,
+    "kafka_client": _network_client,
     "metrics_enabled": False,
 }
 _CONSUMER = {
@@ -38,7 +46,12 @@ _CONSUMER = {
     "fetch_max_wait_ms": 100,
     "max_poll_records": 1,  # one record is a partition's whole fetch: see ColumnRecords
 }
-_PRODUCER = {"enable_idempotence": True, "delivery_timeout_ms": 2**31 - 1, "batch_size": 2**18}
+_PRODUCER = {
+    "max_block_ms": 2 * _TIMEOUT_MS,
+    "enable_idempotence": True,
+    "delivery_timeout_ms": 2**31 - 1,
+    "batch_size": 2**18,
+}
 _RENAMED = {
     "sasl.username": "sasl_plain_username",
     "sasl.password": "sasl_plain_password",
@@ -208,8 +221,11 @@ class PythonProducer:
         self._sends: deque[Any] = deque()
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
-        with _translated():
-            self._sends.extend(map(partial(self._producer.send, topic), values, keys))
+        try:
+            with _translated():
+                self._sends.extend(map(partial(self._producer.send, topic), values, keys))
+        except ValueError as error:  # the topic has vanished from the metadata
+            raise RunError(str(error)) from None
         self._settled()
 
     def flush(self, timeout: float) -> bool:

@@ -13,15 +13,14 @@ import httpx2
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.error import OAuthTokenError
-from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import empty_pb2, json_format, message_factory
-
 from streamlin.connectors.decoding import Decoded, decode_each, load_json
 from streamlin.connectors.kafka.client import Messages, Unavailable
 from streamlin.connectors.kafka.settings import KafkaSettings, registry_options
 from streamlin.connectors.stream import RunError, UsageError
+
 from streamlin.errors import InputError
 
 _HEADER = "__value_schema_id"
@@ -111,13 +110,10 @@ class RegistryDecoder:
         schema = get(self._registry)
         if schema.schema_type == "PROTOBUF":
             return _ProtobufReader(self._binary_registry, get(self._binary_registry, "serialized"))
-        reader: Any
         if schema.schema_type == "JSON":
-            # Validation costs many times what learning does, and the producer has done it.
-            conf = {"validate": False}
-            reader = JSONDeserializer(None, None, self._registry, conf, json_decode=load_json)
-        else:
-            reader = AvroDeserializer(self._registry)
+            # The producer has validated it; doing so again would cost many times the learning.
+            return lambda framed: load_json(framed[_ID_LENGTHS[framed[0]] :])
+        reader: Any = AvroDeserializer(self._registry)
         reader._get_parsed_schema(schema)
         return lambda framed: _plain(reader(framed))
 
@@ -138,12 +134,33 @@ class _ProtobufReader:
         if path not in self._classes:
             descriptor = self._deserializer._get_message_desc(self._pool, self._file, path)
             self._classes[path] = message_factory.GetMessageClass(descriptor)
-        # A label of 0 or false is not on the wire, and must not pass for a missing one.
-        return json_format.MessageToDict(
-            self._classes[path].FromString(payload.read()),
-            always_print_fields_with_no_presence=True,
-            preserving_proto_field_name=True,
-        )
+        return _fields(self._classes[path].FromString(payload.read()))
+
+
+def _fields(message: Any) -> dict[str, Any]:
+    """A Protobuf message as an event. A 0 or false is not on the wire, yet it is not missing."""
+    event: dict[str, Any] = {}
+    for field in message.DESCRIPTOR.fields:
+        if field.has_presence and not message.HasField(field.name):
+            continue
+        value = getattr(message, field.name)
+        if not field.is_repeated:
+            event[field.name] = _field_value(field, value)
+        elif field.message_type and field.message_type.GetOptions().map_entry:
+            entry = field.message_type.fields_by_name["value"]
+            event[field.name] = {str(key): _field_value(entry, value[key]) for key in sorted(value)}
+        else:
+            event[field.name] = [_field_value(field, item) for item in value]
+    return event
+
+
+def _field_value(field: Any, value: Any) -> Any:
+    if field.message_type:
+        well_known = field.message_type.full_name.startswith("google.protobuf.")
+        return json_format.MessageToDict(value) if well_known else _fields(value)
+    if field.enum_type and value in field.enum_type.values_by_number:
+        return field.enum_type.values_by_number[value].name
+    return _plain(value)
 
 
 def _plain(value: Any) -> Any:

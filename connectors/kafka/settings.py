@@ -129,7 +129,8 @@ def registry_options(settings: KafkaSettings) -> dict[str, str]:
 
 def _resolve(options: Mapping[str, str]) -> dict[str, str]:
     dotted = {key.replace("_", "."): text for key, text in options.items()}
-    return {_SAME_AS.get(key, key): _value(key, text) for key, text in dotted.items()}
+    named = {_SAME_AS.get(key, key): text for key, text in dotted.items()}
+    return {key: _value(key, text) for key, text in named.items()}
 
 
 def _value(key: str, text: str) -> str:
@@ -144,6 +145,8 @@ def _value(key: str, text: str) -> str:
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise UsageError(f"--kafka {key}: cannot read {place!r}: {cause}") from None
+    if re.search(r"ssl\..*\.location$", key) and text != "probe" and not Path(text).exists():
+        raise UsageError(f"--kafka {key}: there is no file {text!r}")
     if _SECRET.search(key):
         raise UsageError(f"--kafka {key} is a secret: give it as env:VARIABLE or file:PATH")
     return text

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Collection, Sequence
+from math import inf
 
 from streamlin.connectors.kafka.client import (
     Client,
@@ -34,6 +35,7 @@ from streamlin.connectors.stream import Batch, Position, RunError, SourceStatus
 
 log = logging.getLogger(__name__)
 _HELD_BYTES = 2**27  # over all paused partitions, before they are no longer fetched
+_LULL = 0.05  # seconds, less than it takes to delete, create and fill a topic
 _STALE = 3.0  # seconds after which a partition's known end proves nothing
 
 
@@ -57,6 +59,7 @@ class KafkaSource:
         self._reading: set[Partition] = set()
         self._held: dict[Partition, deque[Messages]] = {}  # fetched, but paused or not decoded
         self._held_bytes: dict[Partition, int] = {}
+        self._flowed: dict[str, float] = {}  # when each topic last gave messages
         self._paused: Collection[str] = ()
 
     @property
@@ -211,9 +214,26 @@ class KafkaSource:
                 size = self._held_bytes[partition] = size + _size(messages)
             self._set_reading(partition, size < _HELD_BYTES / len(self._next))
 
+    def _still_the_same(self, topics: set[str]) -> bool:
+        """Check a topic's id after each lull: clients read on in a recreated topic, unawares."""
+        now = time.monotonic()
+        doubted = [topic for topic in topics if now - self._flowed.get(topic, -inf) > _LULL]
+        try:
+            found = {topic: self._client.describe(topic) for topic in doubted}
+        except Unavailable:
+            time.sleep(_LULL)
+            return False
+        if recreated(self._ids, found):
+            self._recover()
+            return False
+        self._flowed.update(dict.fromkeys(topics, time.monotonic()))
+        return True
+
     def _release(self, deadline: float) -> list[Batch]:
         """Decode the next held messages of each partition that is not paused."""
         ready = [held[0] for p, held in self._held.items() if str(p) not in self._paused]
+        if not self._still_the_same({messages.partition.topic for messages in ready}):
+            return []
         asked = time.monotonic()
         try:
             batches = [self._decode(each) for each in ready if each.offsets]

@@ -5,7 +5,7 @@ import uuid
 
 import confluent_kafka as ck
 import orjson
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
 
 QUIET = {"log_level": 0}
 
@@ -20,10 +20,14 @@ def wait_until(condition, seconds=60):
 
 
 class Cluster:
-    def __init__(self, address):
+    def __init__(self, address, config=None):
         self.address = address
-        self.config = {"bootstrap.servers": address, **QUIET}
+        self.config = {"bootstrap.servers": address, **QUIET, **(config or {})}
         self.admin = AdminClient(self.config)
+
+    def options(self, client):
+        """The `--kafka` settings that a client needs for this cluster."""
+        return {}
 
     def url(self, *topics):
         return f"kafka://{self.address}/{','.join(topics)}"
@@ -58,6 +62,16 @@ class Cluster:
     def producer(self, config=None):
         # Idempotence keeps the order when a send to a new topic is retried.
         return ck.Producer({**self.config, "enable.idempotence": True, **(config or {})})
+
+    def transactional_producer(self):
+        producer = self.producer({"transactional.id": uuid.uuid4().hex})
+        producer.init_transactions(60)
+        return producer
+
+    def end(self, topic):
+        """The sum of the partitions' end offsets."""
+        asked = {ck.TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)}
+        return sum(found.result().offset for found in self.admin.list_offsets(asked).values())
 
     def produce(self, topic, values, partition=0, keys=None, times=None, config=None):
         """Send bytes and None as they are, and the rest as JSON. `times` are in seconds.
@@ -118,3 +132,21 @@ class Cluster:
         request = ck.ConsumerGroupTopicPartitions(group, asked)
         answer = self.admin.list_consumer_group_offsets([request])[group].result()
         return {p.partition: p.offset for p in answer.topic_partitions if p.offset >= 0}
+
+
+class MockCluster(Cluster):
+    """librdkafka's mock. Its topics have four partitions; it has no transactions or topic ids."""
+
+    def __init__(self):
+        self._host = ck.Producer({"test.mock.num.brokers": 1, **QUIET})
+        (broker,) = self._host.list_topics(timeout=30).brokers.values()
+        super().__init__(f"{broker.host}:{broker.port}")
+
+    def options(self, client):
+        return {"api.version": "2.3"} if client == "kafka-python" else {}
+
+    def topic(self, partitions=4):
+        assert partitions == 4
+        name = f"t{uuid.uuid4().hex[:10]}"
+        self._host.list_topics(name, timeout=30)  # asking about a topic creates it
+        return name

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.cluster import Cluster
+from tests.kafka.cluster import Cluster, MockCluster
 from tests.support import require
 
 
@@ -33,6 +33,12 @@ def kafka():
     """
     require(not missing_tools(), missing_tools())
     return _shared_cluster()
+
+
+@pytest.fixture(scope="session")
+def any_kafka():
+    """Real Kafka if it can run here, and otherwise the mock cluster."""
+    return MockCluster() if missing_tools() else _shared_cluster()
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])

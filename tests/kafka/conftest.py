@@ -1,0 +1,1 @@
+from tests.kafka.fixtures import any_kafka, client, kafka  # noqa: F401

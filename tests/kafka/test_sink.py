@@ -1,0 +1,121 @@
+from contextlib import closing
+
+import pytest
+from streamlin.connectors.kafka import KafkaSettings, open_sink, open_transaction
+from streamlin.connectors.kafka import sink as sink_module
+from streamlin.connectors.stream import RunError
+
+
+def predictions(*offsets):
+    return [{"source": "in[0]", "offset": offset, "prediction": "é"} for offset in offsets]
+
+
+def started(cluster, client, topic):
+    sink = open_sink(cluster.url(topic), KafkaSettings(client, cluster.options(client)))
+    sink.start(None)
+    return closing(sink)
+
+
+def test_records_are_keyed_by_id_or_position(any_kafka, client):
+    topic = any_kafka.topic(4)
+    with started(any_kafka, client, topic) as sink:
+        sink.write(predictions(7))
+        sink.write([])
+        sink.write([{"id": 2**70, "source": "in[0]", "offset": 8, "prediction": "\ud800"}])
+        sink.confirm()
+    assert {message.key(): message.value().decode() for message in any_kafka.messages(topic)} == {
+        b"in[0]:7": '{"source":"in[0]","offset":7,"prediction":"é"}',
+        b"%d" % 2**70: f'{{"id":{2**70},"source":"in[0]","offset":8,"prediction":"\\ud800"}}',
+    }
+
+
+def test_a_full_buffer_is_confirmed_before_more_is_taken(kafka, client, monkeypatch):
+    monkeypatch.setattr(sink_module, "_UNCONFIRMED_BYTES", 1000)
+    topic = kafka.topic()
+    sink = open_sink(kafka.url(topic), KafkaSettings(client, {"linger.ms": "20000"}))
+    sink.start(None)
+    with closing(sink):
+        sink.write(predictions(*range(100)))
+        assert kafka.end(topic) == 100
+
+
+def test_a_reject_too_large_for_kafka_is_cut(kafka, client):
+    topic = kafka.topic()
+    with started(kafka, client, topic) as sink:
+        sink.write([{"source": "s", "offset": 1, "detail": "", "original": "\0" * 999_000}])
+        sink.confirm()
+    (written,) = kafka.read(topic)
+    assert (written["truncated"], written["original"]) == (True, "\0" * 100_000)
+
+
+def test_a_missing_topic_is_refused_at_the_start(kafka, client):
+    with pytest.raises(RunError, match="topic absent does not exist"):
+        started(kafka, client, "absent")
+
+
+def test_a_topic_deleted_under_the_sink_is_an_error(kafka, client):
+    topic = kafka.topic()
+    with started(kafka, client, topic) as sink:
+        sink.write(predictions(0))
+        sink.confirm()
+        kafka.delete(topic)
+        with pytest.raises(RunError, match=f"cannot write to {topic}"):
+            sink.write(predictions(1))
+            sink.confirm()
+    assert not kafka.partitions(topic)
+
+
+class Writer:
+    def __init__(self, kafka, client, topics):
+        self.transaction = open_transaction(KafkaSettings(client))
+        self.sinks = [self.transaction.sink(kafka.url(topic)) for topic in topics]
+
+    def recover(self, *known):
+        name = self.transaction.recover(known)
+        for sink in self.sinks:
+            sink.start(None)
+        return name
+
+    def write(self, offset):
+        for sink in self.sinks:
+            sink.write(predictions(offset))
+            sink.confirm()
+
+    def close(self):
+        self.transaction.close()
+
+
+def test_only_what_a_checkpoint_covers_is_committed(kafka, client):
+    topics = kafka.topic(), kafka.topic()
+    with closing(Writer(kafka, client, topics)) as first:
+        assert first.recover() is None
+        first.write(0)
+        first.transaction.commit("a")
+        first.transaction.commit("b")
+        first.write(1)
+    with closing(Writer(kafka, client, topics)) as second:
+        assert second.recover("a", "b", "staged") == "b"
+    for topic in topics:
+        assert kafka.read(topic) == predictions(0)
+
+
+def test_a_stray_writer_is_refused_and_a_successor_fences(kafka, client):
+    topic = kafka.topic()
+    with (
+        closing(Writer(kafka, client, [topic])) as first,
+        closing(Writer(kafka, client, [topic])) as stray,
+        closing(Writer(kafka, client, [topic])) as successor,
+    ):
+        first.recover()
+        first.transaction.commit("a")
+        first.write(0)
+        with pytest.raises(RunError, match="checkpoint 'a', which this state does not have"):
+            stray.recover("other")
+        first.transaction.commit("b")
+        assert successor.recover("b") == "b"
+        with pytest.raises(RunError, match="another writer took over"):
+            first.write(1)
+            first.transaction.commit("c")
+        successor.write(2)
+        successor.transaction.commit("d")
+    assert kafka.read(topic) == predictions(0, 2)
