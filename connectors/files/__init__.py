@@ -21,11 +21,8 @@ def open_source(paths: Sequence[str], settings: FileSettings | None = None) -> "
     return FileSource(paths, settings or FileSettings())
 
 
-def open_sink(path: str, inputs: Iterable[str] = ()) -> "Sink":
-    """Write CSV to a `.csv` or `.tsv` file, and JSON Lines to any other or to "-".
-
-    Raises UsageError if the path is one of `inputs`, which writing would destroy.
-    """
+def open_sink(path: str) -> "Sink":
+    """Write CSV to a `.csv` or `.tsv` file, and JSON Lines to any other or to "-"."""
     from streamlin.connectors.files.sinks import FileSink
 
-    return FileSink(path, inputs)
+    return FileSink(path)

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from streamlin.errors import InputError
+from streamlin.kernel.digits import read_cells
 from streamlin.table import Column
 
 # A leading zero makes a code, such as 02139, which goes to the model as it is written.
-NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_PLAIN = re.compile(NUMBER)
-_ALL_PLAIN = re.compile(rf"(?:{NUMBER}\n)*+{NUMBER}")
+_PLAIN = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _CODE = re.compile(r"[+-]?0[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[+-]?(?:(inf|infinity)|nan(?:\(\w*\))?)", re.I | re.A)
 _NO_NUMBER = re.compile(r"none|nil|null|n/?a|[-.\u2013\u2014]+|#[a-z/0]+[!?]", re.I)
@@ -58,11 +57,12 @@ def is_number(text: str) -> bool:
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
-    """Whether numbers are at least half of the cells that say anything."""
+    """Whether numbers are half of the cells that say anything, or most of the different ones."""
     counts = Counter(cells)
-    numbers = sum(count for cell, count in counts.items() if is_number(cell))
+    numbers = [count for cell, count in counts.items() if is_number(cell)]
     stand_ins = sum(count for cell, count in counts.items() if _NO_NUMBER.fullmatch(cell))
-    return numbers > 0 and 2 * numbers >= counts.total() - stand_ins
+    half = 2 * sum(numbers) >= counts.total() - stand_ins
+    return bool(numbers) and (half or len(numbers) >= 0.8 * len(counts))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -87,30 +87,33 @@ class CellRule:
     name: str
     missing: frozenset[str]
     verbatim: bool
+    ignored: bool
     numeric: bool  # its first rows hold mostly numbers, or nothing
     stand_ins: bool  # "-", "none", "#DIV/0!" and the like are missing too
     decimal: str | None
 
     @cached_property
-    def plain(self) -> bool:
-        """Whether `value` is `float` for every cell that matches NUMBER."""
-        return self.numeric and self.decimal != "," and not any(map(is_number, self.missing))
+    def point(self) -> int:
+        """The decimal mark of the numbers that the kernel can read for this column, or 0."""
+        plain = self.numeric and not any(map(is_number, self.missing))
+        return ord(self.decimal or ".") if plain else 0
 
     def column(self, cells: Sequence[str]) -> Column:
-        if self.plain and _ALL_PLAIN.fullmatch("\n".join(cells)) and "\n" not in "".join(cells):
-            return np.fromiter(map(float, cells), np.float64, len(cells))
-        values = {cell: self.value(cell) for cell in set(cells)}
-        return self.pack(list(map(values.__getitem__, cells)))
-
-    def pack(self, values: list[Any]) -> Column:
-        if self.numeric and set(map(type, values)) <= {float, type(None)}:
+        if self.point and (text := "".join(cells)).isascii():
+            offsets = np.cumsum([0, *map(len, cells)])
+            numbers = read_cells(text.encode(), offsets, self.point)
+            if not np.isnan(numbers).any():
+                return numbers
+        known = {cell: self.value(cell) for cell in set(cells)}
+        values = list(map(known.__getitem__, cells))
+        if self.numeric and set(map(type, known.values())) <= {float, type(None)}:
             return np.array(values, np.float64)
         return values
 
     def value(self, cell: str) -> Any:
         """A number, bool, string or None. Raises InputError for a number with two readings."""
         text = cell.strip()
-        if text in self.missing:
+        if text in self.missing or self.ignored:
             return None
         if self.verbatim:
             return text
@@ -137,5 +140,5 @@ def ambiguity(column: str, text: str) -> str:
     as_point, as_comma = readings(text).values()
     return (
         f"{text!r} in column {column!r} may be {as_point:.12g} or {as_comma:.12g}: "
-        f"give --decimal . for the first or --decimal , for the second"
+        "give --decimal . for the first or --decimal , for the second"
     )

@@ -1,107 +1,90 @@
-"""Reads a block of regular CSV, one row a line, with pyarrow. It gives what `CellRule` gives."""
+"""Reads a block of regular CSV, one row a line, at once. It gives what `CellRule` gives."""
 
 import codecs
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-from streamlin.connectors.files.arrow import floats_of, one_string, values_of
 from streamlin.connectors.files.blocks import count_lines
-from streamlin.connectors.files.cells import NUMBER, CellRule
+from streamlin.connectors.files.cells import CellRule
 
 from streamlin.errors import InputError
-from streamlin.table import Column, Table
+from streamlin.kernel.digits import read_cells, read_rows
+from streamlin.table import Column, Floats, Table
+
+ARROW_BYTES = 48 << 10  # less is read row by row sooner than pyarrow is imported and called
 
 
 def read_regular(data: bytes, separator: str, rules: list[CellRule]) -> Table | None:
     """None if any line is not exactly one row that can be used."""
-    if data.startswith(codecs.BOM_UTF8) or (b'"' in data and not _quoted_well(data, separator)):
-        return None
-    table = None
-    if any(rule.plain for rule in rules) and not _has_leading_zero(data, separator):
-        table = _parse(data, separator, rules, numbers=True)
-    if table is None:
-        table = _parse(data, separator, rules, numbers=False)
-    length = count_lines(data) + (not data.endswith(b"\n"))
-    if table is None or len(table) != length:
-        return None
+    if not data.endswith(b"\n"):
+        data += b"\n"
+    length = count_lines(data)
+    numeric = 4 * sum(rule.numeric for rule in rules) >= 3 * len(rules)
     try:
-        columns: dict[Hashable, Column] = {
-            rule.name: _column(chunks, rule)
-            for rule, chunks in zip(rules, table.columns, strict=True)
-        }
-    except InputError:
+        if numeric and b'"' not in data:
+            found = _read_numbers(data, length, separator, rules)
+        else:
+            found = _read_with_arrow(data, length, separator, rules)
+        if found is None:
+            return None
+        columns: dict[Hashable, Column] = dict(zip([r.name for r in rules], found, strict=True))
+    except (InputError, UnicodeDecodeError):
         return None
-    return None if _has_empty_row(columns, length) else Table(columns, length)
+    return None if _has_empty_row(columns.values(), length) else Table(columns, length)
 
 
-def _quoted_well(data: bytes, separator: str) -> bool:
-    """Whether every quote opens, closes or is doubled inside a cell of one line."""
-    mark = rf"\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
-    pattern = rf"\A(?:{cell}(?:{mark}|\r?\n))*{cell}\z"
-    return bool(pc.match_substring_regex(one_string(data), pattern)[0].as_py())
+def _read_numbers(
+    data: bytes, length: int, separator: str, rules: list[CellRule]
+) -> Iterable[Column] | None:
+    """Unquoted numbers are the one case in which CSV libraries are slower than the learning."""
+    read = read_rows(data, length, ord(separator), bytes(rule.point for rule in rules))
+    return read and map(_complete, read[0].T, read[1], rules)
 
 
-def _has_leading_zero(data: bytes, separator: str) -> bool:
-    """Whether a cell may start like 02139, which pyarrow would take for a number."""
-    text = np.frombuffer(data, np.uint8)
-    before = text[:-2]
-    opening = before <= ord("-")
-    if separator > "-":
-        opening |= before == ord(separator)
-    opening &= text[1:-1] == ord("0")
-    opening &= text[2:] >= ord("0")
-    at = np.flatnonzero(opening)
-    at = at[text[at + 2] <= ord("9")]
-    earlier = text[at - 1]
-    # The sign in 1e-05 or 2024-01-31 opens no cell.
-    inner = (text[at] > ord('"')) & (text[at] != ord(separator)) & (at > 0)
-    inner &= (earlier >= ord("0")) & (earlier != ord(separator))
-    return not inner.all() or (data[:1] == b"0" and data[1:2].isdigit())
+def _complete(numbers: Floats, others: list[str], rule: CellRule) -> Column:
+    """Put the cells that were no plain numbers in their places."""
+    if not others:
+        return numbers
+    values = rule.column(others)
+    if len(values) == len(numbers):
+        return values
+    column = numbers.astype(object) if isinstance(values, list) else numbers
+    column[np.isnan(numbers)] = np.array(values, column.dtype)
+    return list(column.tolist()) if isinstance(values, list) else column
 
 
-def _parse(data: bytes, separator: str, rules: list[CellRule], numbers: bool) -> Any:
-    types = {rule.name: pa.float64() if numbers and rule.plain else pa.string() for rule in rules}
-    try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=list(types)
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=types, null_values=list(rules[0].missing), strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid:
+def _read_with_arrow(
+    data: bytes, length: int, separator: str, rules: list[CellRule]
+) -> Iterable[Column] | None:
+    if len(data) < ARROW_BYTES or data.startswith(codecs.BOM_UTF8):
         return None
+    from streamlin.connectors.files.arrow import split_cells
+
+    arrays = split_cells(data, separator, len(rules))
+    return map(_column, arrays, rules) if arrays and len(arrays[0]) == length else None
 
 
-def _column(chunks: Any, rule: CellRule) -> Column:
-    array = chunks.combine_chunks() if chunks.num_chunks > 1 else chunks.chunk(0)
-    if array.type == pa.float64():
-        return floats_of(array)
-    if rule.numeric:
-        number = NUMBER.replace(r"\.", ",") if rule.decimal == "," else NUMBER
-        if pc.all(pc.match_substring_regex(array, rf"\A{number}\z"), min_count=0).as_py():
-            return floats_of(
-                pc.replace_substring(array, ",", ".") if rule.decimal == "," else array
-            )
-    encoded = pc.dictionary_encode(array, null_encoding="encode")
-    values = rule.pack([rule.value(cell or "") for cell in encoded.dictionary.to_pylist()])
-    indices = values_of(encoded.indices, np.int32)
+def _column(array: Any, rule: CellRule) -> Column:
+    from streamlin.connectors.files.arrow import distinct_cells, text_and_offsets
+
+    if rule.ignored:
+        return np.full(len(array), np.nan)
+    if rule.point:
+        numbers = read_cells(*text_and_offsets(array), rule.point)
+        unread = np.flatnonzero(np.isnan(numbers))
+        if 4 * len(unread) < len(array):
+            return _complete(numbers, [array[row].as_py() for row in unread.tolist()], rule)
+    cells, indices = distinct_cells(array)
+    values = rule.column(cells)
     if isinstance(values, list):
         return list(np.array(values, object)[indices].tolist())
     return values[indices]
 
 
-def _has_empty_row(columns: dict[Hashable, Column], length: int) -> bool:
+def _has_empty_row(columns: Iterable[Column], length: int) -> bool:
     empty = np.arange(length)
-    for column in columns.values():
+    for column in columns:
         if isinstance(column, list):
             empty = empty[[column[row] is None for row in empty.tolist()]]
         else:

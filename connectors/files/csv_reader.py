@@ -8,6 +8,8 @@ from itertools import compress
 
 from streamlin.connectors.files.blocks import HEAD_BYTES, Blocks, split_lines
 from streamlin.connectors.files.cells import CellRule
+from streamlin.connectors.files.csv_fast import read_regular
+from streamlin.connectors.files.kinds import SAMPLED, describe_column
 from streamlin.connectors.files.layout import Layout, read_layout
 from streamlin.connectors.files.records import BLANKS, split_records
 from streamlin.connectors.files.settings import FileSettings
@@ -18,7 +20,6 @@ from streamlin.table import Column, Table
 
 log = logging.getLogger(__name__)
 
-FAST_BYTES = 48 << 10  # less is read sooner than pyarrow is imported or called
 NOT_UTF8 = "not UTF-8: give --encoding, such as cp1252 or utf-16"
 
 
@@ -42,9 +43,7 @@ class CsvReader:
         self._header = blocks.head()[layout.header.start].strip() if layout.header else None
         self._kinds = {
             rule.name: _kind(rule, sample)
-            for rule, sample in zip(
-                layout.rules[: layout.least_width], layout.samples, strict=False
-            )
+            for rule, sample in zip(self._rules[: layout.least_width], layout.samples, strict=False)
         }
         self._strays = Counter[str]()  # per column of numbers, the cells that are none
         self._first_stray: dict[str, str] = {}
@@ -73,10 +72,8 @@ class CsvReader:
 
     def _parse(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
         blocks, separator = self._blocks, self._layout.separator
-        regular = separator != BLANKS and separator.isascii() and len(data) >= FAST_BYTES
+        regular = separator != BLANKS and separator.isascii()
         if regular and not (self._header and self._header in data):
-            from streamlin.connectors.files.csv_fast import read_regular
-
             table = read_regular(data, separator, self._rules)
             if table is not None:
                 lines = cache(lambda: split_lines(data))
@@ -170,10 +167,8 @@ def _is_utf8(cells: list[str]) -> bool:
 
 
 def _kind(rule: CellRule, sample: list[str]) -> str:
-    if rule.verbatim:
+    if rule.verbatim or rule.ignored:
         return "category"
-    if not sample:
-        return "empty at first"
-    if rule.numeric:
-        return "number with decimal comma" if rule.decimal == "," else "number"
-    return "category"
+    kind = describe_column([rule.value(cell) for cell in sample[:SAMPLED]])
+    with_comma = rule.numeric and rule.decimal == "," and any("," in cell for cell in sample)
+    return f"{kind} with a decimal comma" if with_comma else kind

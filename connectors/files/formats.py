@@ -42,7 +42,7 @@ def read_input(path: str, settings: FileSettings, mark: Mark | None) -> Iterator
         if form == "parquet":
             yield from _read_parquet(blocks, settings, mark)
             return
-        table = None
+        table, fields = None, {}
         batches: Iterable[Batch]
         if form == "csv":
             layout = find_layout(blocks, settings)
@@ -55,7 +55,7 @@ def read_input(path: str, settings: FileSettings, mark: Mark | None) -> Iterator
         elif form == "libsvm":
             from streamlin.connectors.files.libsvm_reader import read_libsvm
 
-            batches = read_libsvm(blocks)
+            batches, fields = read_libsvm(blocks), {"every index": "number"}
         else:
             batches = (json_reader.read_values if form == "json" else json_reader.read_lines)(
                 blocks
@@ -66,7 +66,7 @@ def read_input(path: str, settings: FileSettings, mark: Mark | None) -> Iterator
         def step(batch: Batch | None) -> Step:
             size = os.fstat(blocks.file.fileno()).st_size
             progress = 0.0 if blocks.is_pipe else blocks.file.tell() / max(1, size)
-            return Step(batch, blocks.mark, progress, table.fields if table else {})
+            return Step(batch, blocks.mark, progress, table.fields if table else fields)
 
         yield step(None)
         yield from map(step, batches)
@@ -82,7 +82,7 @@ def _read_parquet(blocks: Blocks, settings: FileSettings, mark: Mark | None) -> 
         raise UsageError(CHANGED)
     yield Step(None, reader.mark, reader.progress)
     for batch in reader:
-        yield Step(batch, reader.mark, reader.progress)
+        yield Step(batch, reader.mark, reader.progress, reader.fields)
 
 
 def detect_format(blocks: Blocks) -> str:

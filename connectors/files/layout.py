@@ -74,9 +74,12 @@ def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
 
 
 def _rows(lines: Sequence[str], separator: str, most: int) -> list[Row]:
-    width = Counter(line.count(separator) for line in lines or [""]).most_common(1)[0][0] + 1
+    width = max((line.count(separator) + 1 for line in lines), default=0)
     records = islice(split_records(lines, separator, True, width), most)
-    rows = (Row(start, stop, [c.strip() for c in cells or ["?"]]) for start, stop, cells in records)
+    rows = (
+        Row(start, stop, [lines[start]] if cells is None else list(map(str.strip, cells)))
+        for start, stop, cells in records
+    )
     return [row for row in rows if row.filled]
 
 
@@ -212,12 +215,14 @@ def _rules(
     settings: FileSettings,
     least_width: int,
 ) -> list[CellRule]:
-    verbatim = {find_column(name, names[:least_width]) for name in settings.verbatim}
-    target = find_column(settings.target, names[:least_width]) if settings.target else None
+    shown = names[:least_width]
+    target = find_column(settings.target, shown) if settings.target else None
+    verbatim = {find_column(name, shown) for name in settings.verbatim}
+    ignored = {find_column(name, shown) for name in settings.ignored} - verbatim - {target}
     marks = {
         name: decimal_marks(cells)
         for name, cells in zip(names, columns, strict=True)
-        if name not in verbatim and (not cells or mostly_numbers(cells))
+        if name not in verbatim | ignored and (not cells or mostly_numbers(cells))
     }
     shared = set[str]().union(*marks.values())
     rules = []
@@ -230,5 +235,6 @@ def _rules(
             if cell := next(filter(is_ambiguous, doubtful), None):
                 raise UsageError(ambiguity(name, cell))
         stand_ins = bool(cells) and name != target
-        rules.append(CellRule(name, missing, name in verbatim, name in marks, stand_ins, decimal))
+        roles = name in verbatim, name in ignored, name in marks
+        rules.append(CellRule(name, missing, *roles, stand_ins, decimal))
     return rules

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from streamlin.connectors.files.arrow import floats_of
 from streamlin.connectors.files.blocks import BLOCK_BYTES, BLOCK_LINES, Mark
+from streamlin.connectors.files.kinds import SAMPLED, describe_column
 from streamlin.connectors.files.settings import FileSettings, find_column
 from streamlin.connectors.stream import Batch
 
@@ -31,6 +32,7 @@ class ParquetReader:
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._names = [n for n in schema.names if not (n in index and n.startswith("__index_"))]
         self._verbatim = {find_column(name, self._names) for name in settings.verbatim}
+        self.fields: dict[str, str] = {}
 
     @property
     def mark(self) -> Mark:
@@ -64,6 +66,10 @@ class ParquetReader:
             name: _column(array, name in self._verbatim)
             for name, array in zip(records.schema.names, records.columns, strict=True)
             if name in self._names
+        }
+
+        self.fields = self.fields or {
+            str(name): describe_column(list(column[:SAMPLED])) for name, column in columns.items()
         }
 
         def original(row: int) -> bytes:

@@ -14,6 +14,7 @@ class FileSettings:
 
     target: str | None = None  # as typed; it helps to tell a header from data
     verbatim: tuple[str, ...] = ()  # fields never read as numbers: ids and categories
+    ignored: tuple[str, ...] = ()  # columns whose cells need not be read
     format: str | None = None  # one of FORMATS
     separator: str | None = None  # one character, "tab", or "space" for any run of blanks
     decimal: str | None = None  # "." or ","

@@ -4,10 +4,9 @@ import csv
 import io
 import os
 import re
-import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +24,12 @@ _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(?:\.[0-9]+)?")
 
 
 class FileSink:
-    def __init__(self, path: str, inputs: Iterable[str]) -> None:
+    def __init__(self, path: str) -> None:
         self._path = Path(path)
         self._name = "standard output" if path == "-" else path
         self._is_stdout = path == "-"
         if self._path.suffix.lower() in _UNWRITTEN:
             raise UsageError(f"{path}: only JSON Lines, .csv and .tsv are written, uncompressed")
-        if not self._is_stdout and any(_is_same(self._path, source) for source in inputs):
-            raise UsageError(f"{path} is being read, so it cannot be written to")
         self._separator = _SEPARATORS.get(self._path.suffix.lower())
         self._file: io.FileIO | None = None
         self._is_regular = False
@@ -99,13 +96,6 @@ class FileSink:
             yield
         except OSError as error:
             raise RunError(f"cannot write {self._name}: {error.strerror}") from error
-
-
-def _is_same(output: Path, source: str) -> bool:
-    with suppress(OSError):
-        read = os.fstat(0) if source == "-" else Path(source).stat()
-        return stat.S_ISREG(read.st_mode) and os.path.samestat(read, output.stat())
-    return False
 
 
 def _table(records: Sequence[Record], separator: str, header: bool) -> bytes:

@@ -1,0 +1,35 @@
+"""Says in a few words how the model understands a column."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from streamlin.kernel.reader import kind_of
+
+SAMPLED = 200
+# Text that a person may expect to be more than a category.
+_LOOKALIKES = {
+    "dates, but not in the form 2024-01-31": re.compile(
+        r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d+/\d+/\d+)(?: .*)?"
+    ),
+    "numbers with a unit": re.compile(r"[+-]?[\d.,]+(?: [^\d\s]{1,5}|[kmc]?[gmlsh]|°[CF]?)"),
+}
+
+
+def describe_column(values: Sequence[Any]) -> str:
+    """The kinds that a tenth or more of the first values have."""
+    values = values[:SAMPLED]
+    kinds = Counter(
+        {list: "list", dict: "object"}.get(type(value)) or kind_of(value) for value in values
+    )
+    del kinds["missing"]
+    common = [kind for kind, count in kinds.most_common() if 10 * count >= kinds.total()]
+    if common and common[0] in ("category", "text"):
+        for note, pattern in _LOOKALIKES.items():
+            alike = sum(
+                isinstance(value, str) and bool(pattern.fullmatch(value)) for value in values
+            )
+            if alike >= 0.9 * kinds.total():
+                return f"{common[0]} ({note})"
+    return " or ".join(common) or "empty at first"
