@@ -1,6 +1,6 @@
 """Files, standard input and standard output, as sources and sinks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from streamlin.connectors.files.settings import FORMATS, FileSettings

@@ -24,78 +24,78 @@ _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(?:\.[0-9]+)?")
 
 
 class FileSink:
+    """What the file held is dropped at the first record or checkpoint, not by a failed start."""
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
-        self._name = "standard output" if path == "-" else path
         self._is_stdout = path == "-"
+        self._name = "standard output" if self._is_stdout else path
         if self._path.suffix.lower() in _UNWRITTEN:
             raise UsageError(f"{path}: only JSON Lines, .csv and .tsv are written, uncompressed")
         self._separator = _SEPARATORS.get(self._path.suffix.lower())
+        self._is_regular = not self._is_stdout and (self._path.is_file() or not self._path.exists())
         self._file: io.FileIO | None = None
-        self._is_regular = False
-        self._size = 0
-        self._tail = b""
+        self._kept = 0  # bytes of what the file held
+        self._begun = False
+        self._needs_header = True
 
     def start(self, position: Position | None) -> None:
-        if self._is_stdout:
-            self._file = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
-            return
-        self._is_regular = self._path.is_file() or not self._path.exists()
-        resumes = bool(position and self._is_regular and self._path.exists())
         try:
-            self._file = io.FileIO(self._path, "r+" if resumes else "w")
+            if self._is_stdout:
+                self._file = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+            else:
+                self._file = io.FileIO(self._path, "a+" if self._is_regular else "w")
         except OSError as error:
             raise UsageError(f"cannot write {self._name}: {error.strerror}") from None
-        if resumes and position:
-            self._resume(self._file, position)
-
-    def _resume(self, file: io.FileIO, position: Position) -> None:
-        size = position["size"]
-        if not os.fstat(file.fileno()).st_size:
-            return  # emptied, as log rotation does
-        file.seek(max(0, size - CHECKED_BYTES))
-        self._size, self._tail = size, file.read(min(size, CHECKED_BYTES))
-        if self._position() != position:
-            raise UsageError(
-                f"{self._name} is not the file that the state was writing, or it has been changed; "
-                "move it away, or name a new file"
-            )
-        file.truncate(size)
+        # An empty file is a new one, or has been rotated.
+        if position and self._is_regular and self._file.tell():
+            self._kept = position["size"]
+            self._needs_header = not self._kept
+            if _position(self._file, min(self._kept, self._file.tell())) != position:
+                raise UsageError(
+                    f"{self._name} is not the file that the state was writing, or it has been "
+                    "changed; move it away, or name a new file"
+                )
 
     def write(self, records: Sequence[Record]) -> None:
-        if not records or self._file is None:
+        if not records:
             return
         if self._separator:
-            data = _table(records, self._separator, header=not self._size)
+            data = _table(records, self._separator, header=self._needs_header)
+            self._needs_header = False
         else:
             data = b"\n".join([*map(encode_record, records), b""])
-        with self._writing():
+        with self._writing() as file:
             unwritten = memoryview(data)
             while unwritten:
-                unwritten = unwritten[self._file.write(unwritten) or 0 :]
-        self._size += len(data)
-        self._tail = (self._tail + data[-CHECKED_BYTES:])[-CHECKED_BYTES:]
+                unwritten = unwritten[os.write(file.fileno(), unwritten) :]
 
     def confirm(self) -> Position:
-        if not self._is_regular or self._file is None:
+        if not self._is_regular:
             return None
-        with self._writing():
-            os.fsync(self._file.fileno())
-        return self._position()
+        with self._writing() as file:
+            os.fsync(file.fileno())
+            return _position(file, file.seek(0, os.SEEK_END))
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
 
-    def _position(self) -> Position:
-        return {"size": self._size, "checksum": crc32c.crc32c(self._tail)}
-
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self) -> Iterator[io.FileIO]:
+        assert self._file is not None
         try:
-            yield
+            if self._is_regular and not self._begun:
+                self._file.truncate(self._kept)
+                self._begun = True
+            yield self._file
         except OSError as error:
             raise RunError(f"cannot write {self._name}: {error.strerror}") from error
+
+
+def _position(file: io.FileIO, size: int) -> Position:
+    start = max(0, size - CHECKED_BYTES)
+    return {"size": size, "checksum": crc32c.crc32c(os.pread(file.fileno(), size - start, start))}
 
 
 def _table(records: Sequence[Record], separator: str, header: bool) -> bytes:

@@ -63,6 +63,15 @@ def test_a_rotated_file_starts_anew(tmp_path, rotate):
     assert csv_rows(path) == [["offset"], ["2"]]
 
 
+def test_a_run_that_fails_at_its_start_leaves_the_old_output(tmp_path):
+    path = tmp_path / "out.jsonl"
+    path.write_text("old\n")
+    started(path).close()
+    assert path.read_text() == "old\n"
+    written(path, [])
+    assert path.read_text() == ""
+
+
 FORMULAS = [
     "=1+1",
     "+A1",
