@@ -6,7 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, cast, declare, double, p_double
-from cython.cimports.libc.math import fabs, isnan, log
+from cython.cimports.libc.math import fabs, isnan, log, sqrt
 
 from streamlin.kernel.grid import Grid
 from streamlin.kernel.outcomes import Outcomes
@@ -93,18 +93,22 @@ class Tally:
             if isnan(truth):
                 continue
             guess: double = outcomes.guesses.data[event]
-            weight: double = outcomes.weights.data[event]
+            entry = self._entry()
+            entry.count = 1
+            entry.weight = outcomes.weights.data[event]
             if self.regression:
-                self._score_value(truth, 0.0 if isnan(guess) else guess, weight)
+                self._score_value(entry, truth, 0.0 if isnan(guess) else guess)
             else:
-                self._score_class(
-                    cast(Py_ssize_t, truth),
-                    -1 if isnan(guess) else cast(Py_ssize_t, guess),
-                    weight,
-                    outcomes.probabilities.data + event * outcomes.probabilities.stride,
-                    outcomes.n_classes,
+                label: Py_ssize_t = cast(Py_ssize_t, truth)
+                choice: Py_ssize_t = -1 if isnan(guess) else cast(Py_ssize_t, guess)
+                if label >= self.n_classes or choice >= self.n_classes:
+                    self.make_room(max(label, choice) + 1)
+                proba: p_double = (
+                    outcomes.probabilities.data + event * outcomes.probabilities.stride
                 )
-            self._commit()
+                self._score_class(entry, label, choice, proba, outcomes.n_classes)
+            if self._commit(entry):
+                self._pause()
 
     @cython.cfunc
     @cython.inline
@@ -114,7 +118,10 @@ class Tally:
 
     @cython.cfunc
     @cython.inline
-    def _score_value(self, truth: double, guess: double, weight: double) -> cython.void:
+    @cython.exceptval(check=False)
+    def _score_value(
+        self, entry: cython.pointer[Entry], truth: double, guess: double
+    ) -> cython.void:
         sums = cast(cython.pointer[Entry], self.sums.data)
         error: double = fabs(truth - guess)
         baseline: double = fabs(truth - sums.target / sums.weight if sums.weight > 0 else truth)
@@ -126,9 +133,7 @@ class Tally:
             unit: double = self.unit if self.unit > 0 else previous
             self.unit = unit * rate if previous > unit else unit / rate
 
-        entry = self._entry()
-        entry.count = 1
-        entry.weight = weight
+        weight: double = entry.weight
         entry.error = weight * error
         entry.baseline = weight * baseline
         entry.previous = weight * previous
@@ -140,41 +145,36 @@ class Tally:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def _score_class(
         self,
+        entry: cython.pointer[Entry],
         truth: Py_ssize_t,
         guess: Py_ssize_t,
-        weight: double,
         proba: p_double,
         known: Py_ssize_t,
     ) -> cython.void:
-        if max(truth, guess) >= self.n_classes:
-            self.make_room(max(truth, guess) + 1)
+        weight: double = entry.weight
+        entry.baseline = weight * _differs(self.leader, truth)
+        self._count_class(truth, guess, weight)
+        if self.n_classes <= 2:
+            self._count_side(truth, weight, proba[1] if known > 1 else 0.0)
         chance: double = proba[truth] if truth < known else 0.0
         log_chance: double = log(max(chance, _LEAST_PROBABILITY))
-        squares: double = 0
-        k: Py_ssize_t
-        for k in range(known):
-            squares += proba[k] * proba[k]
+        squares: double = _sum_of_squares(proba, known)
 
-        entry = self._entry()
-        entry.count = 1
-        entry.weight = weight
-        entry.strain = guess != truth
-        entry.error = weight * (guess != truth)
-        entry.baseline = weight * (self.leader != truth)
-        entry.previous = weight * (self.previous != truth)
+        entry.strain = _differs(guess, truth)
+        entry.error = weight * entry.strain
+        entry.previous = weight * _differs(cast(Py_ssize_t, self.previous), truth)
         entry.squared = weight * (squares - chance * chance + (1 - chance) * (1 - chance))
         entry.log_loss = -weight * log_chance
         self.previous = truth
-        self._count_class(truth, guess, weight)
         if self.n_classes <= 2:
             rival: double = proba[1 - truth] if 1 - truth < known else 0.0
             margin: double = log_chance - log(max(rival, _LEAST_PROBABILITY))
             entry.squared_bound = weight * (margin - 1) * (margin - 1)
             entry.target = weight * truth
             entry.score = margin * (2 * truth - 1)
-            self._count_side(truth, weight, proba[1] if known > 1 else 0.0, entry.score)
 
     @cython.cfunc
     @cython.inline
@@ -186,44 +186,44 @@ class Tally:
             self.leader = truth
         if guess >= 0:
             counts[3 * guess + 1] += weight
-            counts[3 * guess + 2] += weight * (guess == truth)
+            counts[3 * guess + 2] += weight * (1 - _differs(guess, truth))
             row: Py_ssize_t = min(truth, _LAST_CELL)
             self.confusion.data[row * self.confusion.stride + min(guess, _LAST_CELL)] += weight
 
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _count_side(
-        self, truth: Py_ssize_t, weight: double, chance: double, score: double
-    ) -> cython.void:
+    def _count_side(self, truth: Py_ssize_t, weight: double, chance: double) -> cython.void:
         cells: p_double = self.calibration.data + 4 * _bucket(chance, _CALIBRATION_BUCKETS)
         cells[truth] += weight
         cells[2] += weight * (1 - chance)
         cells[3] += weight * chance
-        # Buckets are narrow around even odds, yet still tell rare classes' scores apart.
-        place: double = 0.5 + 0.5 * score / (1 + fabs(score))
+        # The roots narrow the buckets near 0 and 1, where a rare class has all its scores.
+        place: double = 0.5 + 0.5 * (sqrt(sqrt(chance)) - sqrt(sqrt(1 - chance)))
         self.ranking.data[2 * _bucket(place, _RANKING_BUCKETS) + truth] += weight
 
     @cython.cfunc
     @cython.inline
-    def _commit(self) -> cython.void:
-        """Add the entry that has just been written, and move on to the next."""
-        entry = self._entry()
+    @cython.exceptval(check=False)
+    def _commit(self, entry: cython.pointer[Entry]) -> bint:
+        """Add the entry that has just been written, and say if a block or a mark is due."""
+        sums = cast(cython.pointer[Entry], self.sums.data)
         k: Py_ssize_t
         for k in range(cast(Py_ssize_t, cython.sizeof(Entry) // cython.sizeof(double))):
-            self.sums.data[k] += cast(p_double, entry)[k]
+            cast(p_double, sums)[k] += cast(p_double, entry)[k]
         self.position = self.position + 1 if self.position + 1 < _RECENT else 0
         self.block += entry.strain
         self.in_block += 1
-        if self.in_block == _BLOCK:
-            self.blocks.append(self.block)
-            self.block = self.in_block = 0
-        if cast(cython.pointer[Entry], self.sums.data).count >= self.next_mark:
-            self._mark()
+        return self.in_block >= _BLOCK or sums.count >= self.next_mark
 
     @cython.cfunc
-    def _mark(self) -> None:
+    def _pause(self) -> None:
+        if self.in_block >= _BLOCK:
+            self.blocks.append(self.block)
+            self.block = self.in_block = 0
         sums = cast(cython.pointer[Entry], self.sums.data)
+        if sums.count < self.next_mark:
+            return
         mark = (sums.count, sums.weight, sums.error, sums.baseline, sums.previous)
         if sums.count >= self.next_latest_mark:
             self.latest_marks.append(mark)
@@ -273,7 +273,8 @@ class Tally:
     def append_entries(self, entries: Any) -> None:
         for entry in entries:
             self.recent.array[self.position] = entry
-            self._commit()
+            if self._commit(self._entry()):
+                self._pause()
 
     def state(self) -> dict[str, Any]:
         return {
@@ -301,6 +302,30 @@ class Tally:
 @cython.exceptval(check=False)
 def _bucket(share: double, buckets: Py_ssize_t) -> Py_ssize_t:
     return cast(Py_ssize_t, min(share * buckets, buckets - 1)) if share > 0 else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _differs(one: Py_ssize_t, other: Py_ssize_t) -> double:
+    """1 or 0 from a sign bit: a comparison would become a branch, and one that is often missed."""
+    return cast(cython.int, cast(cython.ulonglong, (one - other) | (other - one)) >> 63)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _sum_of_squares(values: p_double, size: Py_ssize_t) -> double:
+    """In two lanes, which trailing zeros do not disturb."""
+    even: double = 0
+    odd: double = 0
+    k: Py_ssize_t
+    for k in range(size >> 1):
+        even += values[2 * k] * values[2 * k]
+        odd += values[2 * k + 1] * values[2 * k + 1]
+    if size & 1:
+        even += values[size - 1] * values[size - 1]
+    return even + odd
 
 
 def _grid(rows: int, width: int) -> Grid:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from river._river_rust.drift import AdaptiveWindowing
 
 LONGEST_WINDOW = 4096
-SHORTENED_WINDOW = 1024
+SHORTENED_WINDOW = 512
 
 
 class DriftWatch:
