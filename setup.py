@@ -8,7 +8,12 @@ from setuptools import Extension, find_packages, setup
 
 # No contraction into fused multiply-adds, so that a model comes out the same on any CPU.
 FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno", "-ffp-contract=off"]
-DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False}
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "boundscheck": False,
+    "cdivision": True,
+}
 
 kernel = [
     Extension(f"streamlin.kernel.{path.stem}", [path.as_posix()], extra_compile_args=FLAGS)

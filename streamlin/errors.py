@@ -13,8 +13,12 @@ class InputError(ValueError):
 
 
 class TaskError(InputError):
-    """A label that shows the model to be of the wrong kind, so a stream stops at it."""
+    """Input that shows the model to be of the wrong kind, so a stream stops at it."""
 
 
 class StateError(ValueError):
     """A model file or state directory that is damaged, too new, in use or made for another run."""
+
+
+class NewerFormatError(StateError):
+    """A file that a later version of streamlin wrote."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,3 +39,19 @@ class SparseTable:
 
 # A 2-D array is a table whose columns are the features 0, 1, ...
 Rows = Sequence[Event] | Table | SparseTable | Floats
+
+
+def events_of(rows: Rows) -> Sequence[Event]:
+    """The same rows as dicts, for the few callers that cannot do without."""
+    if isinstance(rows, np.ndarray):
+        return [dict(enumerate(row)) for row in rows.tolist()]
+    if isinstance(rows, SparseTable):
+        pairs = list(zip(rows.indices.tolist(), rows.values.tolist(), strict=True))
+        return [dict(pairs[start:end]) for start, end in pairwise(rows.starts.tolist())]
+    if isinstance(rows, Table):
+        lists = {
+            name: column.tolist() if isinstance(column, np.ndarray) else column
+            for name, column in rows.columns.items()
+        }
+        return [{name: cells[i] for name, cells in lists.items()} for i in range(len(rows))]
+    return rows

@@ -1,0 +1,44 @@
+"""The kernel's one kind of memory: a numpy array that grows, with a pointer into it."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, cast, p_double, p_longlong
+
+
+@cython.final
+@cython.cclass
+class Grid:
+    """A zero-filled table of 8-byte cells; cell (r, c) is `data[r * stride + c]`, or `ints[...]`."""
+
+    def __init__(self, width: Py_ssize_t = 1, dtype: Any = np.float64) -> None:
+        self._adopt(np.zeros((1, width), dtype))
+
+    @cython.ccall
+    def reserve(self, rows: Py_ssize_t, width: Py_ssize_t) -> None:
+        """Make room, keeping the cells. Pointers that were taken before are then stale."""
+        if rows <= self.rows and width <= self.stride:
+            return
+        rows = max(rows, self.rows + self.rows // 2) if rows > self.rows else self.rows
+        width = max(width, self.stride + self.stride // 8) if width > self.stride else self.stride
+        larger = np.zeros((rows, width), self.array.dtype)
+        larger[: self.rows, : self.stride] = self.array
+        self._adopt(larger)
+
+    @cython.cfunc
+    def _adopt(self, array: Any) -> None:
+        address: cython.size_t = array.ctypes.data
+        self.array: Any = array
+        self.data: p_double = cast(p_double, address)
+        self.ints: p_longlong = cast(p_longlong, address)
+        self.rows: Py_ssize_t = array.shape[0]
+        self.stride: Py_ssize_t = array.shape[1]
+
+    def copy(self, rows: Py_ssize_t, width: Py_ssize_t) -> Any:
+        return self.array[:rows, :width].copy()
+
+    def fill(self, cells: Any, rows: Py_ssize_t, width: Py_ssize_t) -> None:
+        """Take saved cells, which must have just this shape."""
+        self.reserve(rows, width)
+        self.array[:rows, :width] = np.reshape(cells, (rows, width))

@@ -1,0 +1,57 @@
+"""What a learner is handed: an encoded event, and what each column should make of it."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, p_double, p_longlong
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.vocabulary import Vocabulary
+
+
+@cython.final
+@cython.cclass
+class Row:
+    """An event as `size` pairs of slot and value. The first pair is the intercept's (0, 1)."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.event: Any = None  # as it was given, for learners that read it themselves
+        self._slots = Grid(1, np.int64)
+        self._values = Grid()
+        self.reserve(16)
+        self.size: Py_ssize_t = 1
+        self.values[0] = 1.0
+
+    @cython.cfunc
+    def reserve(self, size: Py_ssize_t) -> None:
+        self._slots.reserve(size, 1)
+        self._values.reserve(size, 1)
+        self.capacity: Py_ssize_t = self._slots.rows
+        self.slots: p_longlong = self._slots.ints
+        self.values: p_double = self._values.data
+
+
+@cython.final
+@cython.cclass
+class Lesson:
+    """The `size` columns that an example trains, ascending, each with a target and a weight.
+
+    A class target is -1 or +1. A lesson as long as the learner is wide lists every column.
+    """
+
+    def __init__(self) -> None:
+        self._columns = Grid(1, np.int64)
+        self._targets = Grid()
+        self._weights = Grid()
+        self.size: Py_ssize_t = 1
+        self.reserve(1)
+
+    @cython.cfunc
+    def reserve(self, size: Py_ssize_t) -> None:
+        self._columns.reserve(size, 1)
+        self._targets.reserve(size, 1)
+        self._weights.reserve(size, 1)
+        self.columns: p_longlong = self._columns.ints
+        self.targets: p_double = self._targets.data
+        self.weights: p_double = self._weights.data

@@ -1,0 +1,103 @@
+"""Online standardising that one wild value cannot ruin."""
+
+from typing import Any
+
+import cython
+from cython import Py_ssize_t, bint, cast, double, longlong, p_double, p_longlong
+from cython.cimports.libc.math import INFINITY, fabs, sqrt
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.row import Row
+from cython.cimports.streamlin.kernel.vocabulary import NUMBER
+
+if not cython.compiled:  # the cells of a slot are C constants of scaler.pxd
+    CENTRE, FACTOR, COUNT, MEAN, SQUARES, REACH, SUM, SUM_SQUARES, SCALER_WIDTH = range(9)
+
+
+@cython.final
+@cython.cclass
+class Scaler:
+    """Maps a value to `(value - CENTRE) * FACTOR`, clipped at 5.
+
+    Roots and divisions would dominate an update, so after its first 64 values a slot only adds to
+    SUM and SUM_SQUARES, the deviations from MEAN, and folds them in at every 16th. SQUARES is the
+    sum of squared deviations up to that fold. A value counts as at most REACH, ten standard
+    deviations, from the mean. Categories and words keep a COUNT of 0 and stay at 1.
+    """
+
+    def __init__(self) -> None:
+        self.moments = Grid(SCALER_WIDTH)
+        self.scaled = Grid()
+        self.events: double = 0.0
+
+    @cython.cfunc
+    def resize(self, rows: Py_ssize_t) -> None:
+        self.moments.reserve(rows, SCALER_WIDTH)
+
+    @cython.cfunc
+    @cython.exceptval(check=True)
+    def standardise(self, row: Row) -> p_double:
+        """The row's scaled values, good until the next call."""
+        if row.size > self.scaled.rows:
+            self.scaled.reserve(row.size, 1)
+        scaled: p_double = self.scaled.data
+        kinds: p_longlong = row.vocabulary.kinds.ints
+        i: Py_ssize_t
+        for i in range(row.size):
+            slot: longlong = row.slots[i]
+            scaled[i] = self.standardise_one(slot, row.values[i]) if kinds[slot] == NUMBER else 1.0
+        return scaled
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def standardise_one(self, slot: Py_ssize_t, value: double) -> double:
+        cells: p_double = self.moments.data + slot * SCALER_WIDTH
+        return max(-5.0, min(5.0, (value - cells[CENTRE]) * cells[FACTOR]))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def observe(self, row: Row) -> cython.void:
+        self.events += 1
+        kinds: p_longlong = row.vocabulary.kinds.ints
+        i: Py_ssize_t
+        for i in range(1, row.size):
+            if kinds[row.slots[i]] == NUMBER:
+                self.observe_one(row.slots[i], row.values[i])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def observe_one(self, slot: Py_ssize_t, value: double) -> cython.void:
+        cells: p_double = self.moments.data + slot * SCALER_WIDTH
+        count: longlong = cast(longlong, cells[COUNT]) + 1
+        if count == 1:
+            cells[MEAN] = value
+        deviation: double = max(-cells[REACH], min(cells[REACH], value - cells[MEAN]))
+        cells[COUNT] += 1
+        cells[SUM] += deviation
+        cells[SUM_SQUARES] += deviation * deviation
+        if count & 15 == 0 or count < 64 or (cells[REACH] == INFINITY and deviation != 0):
+            self._refresh(cells)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _refresh(self, cells: p_double) -> cython.void:
+        shift: double = cells[SUM] / cells[COUNT]
+        cells[MEAN] += shift
+        cells[SQUARES] += max(0.0, cells[SUM_SQUARES] - cells[SUM] * shift)
+        cells[SUM] = cells[SUM_SQUARES] = 0.0
+        mean: double = cells[MEAN]
+        spread: double = sqrt(cells[SQUARES] / cells[COUNT])
+        cells[REACH] = 10 * spread if spread > 0 and cells[COUNT] >= 4 else INFINITY
+        # Centring would erase what a sparse count or one-hot value says by being there.
+        is_sparse: bint = 2 * cells[COUNT] < self.events and fabs(mean) <= 2 * spread + 2
+        if is_sparse or (spread == 0 and cells[COUNT] < self.events):
+            spread = sqrt(spread * spread + mean * mean)
+            mean = 0.0
+        cells[CENTRE] = mean
+        cells[FACTOR] = 1 / spread if spread > 0 else 0.0
+
+    def state(self, rows: Py_ssize_t) -> dict[str, Any]:
+        return {"moments": self.moments.copy(rows, SCALER_WIDTH), "events": self.events}
+
+    def restore(self, state: dict[str, Any], rows: Py_ssize_t) -> None:
+        self.moments.fill(state["moments"], rows, SCALER_WIDTH)
+        self.events = state["events"]

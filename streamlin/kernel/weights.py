@@ -1,0 +1,305 @@
+"""The weight table, with a row per feature and a column per binary learner, and its rules."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_double, p_longlong
+from cython.cimports.libc.math import copysign, expm1, fabs, log1p, sqrt
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.row import Lesson
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _adagrad_rate(rate: double, squares: double) -> double:
+    return rate / sqrt(squares + 1e-8)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _descend(
+    values: p_double, squares: p_double, at: Py_ssize_t, gradient: double, rate: double
+) -> cython.void:
+    if squares:
+        squares[at] += gradient * gradient
+        rate = _adagrad_rate(rate, squares[at])
+    values[at] -= rate * gradient
+
+
+@cython.cclass
+class Weights:
+    """Weights under plain SGD, or under AdaGrad if `adaptive`."""
+
+    def __init__(self, rate: double, adaptive: bint = False) -> None:
+        self.rate: double = rate
+        self.adaptive: bint = adaptive
+        self.steps_when_flat: bint = False  # whether a gradient of zero still changes anything
+        self.rows: Py_ssize_t = 1
+        self.columns: Py_ssize_t = 0
+        self.values = Grid()
+        self.squares = Grid()
+        # Tables of one shape: each with its name, and its sign when the two classes swap.
+        self.planes: list[tuple[str, Grid, int]] = [("weights", self.values, -1)]
+        if adaptive:
+            self.planes.append(("squares", self.squares, 1))
+
+    @cython.cfunc
+    def resize(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
+        self.rows = rows
+        self.columns = columns
+        width: Py_ssize_t = columns if columns <= 2 else (columns + 3) // 4 * 4
+        if rows > self.values.rows or width > self.values.stride:
+            for _, plane, _ in self.planes:
+                plane.reserve(rows, width)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def dot(self, size: Py_ssize_t, slots: p_longlong, x: p_double, column: Py_ssize_t) -> double:
+        values: p_double = self.values.data + column
+        stride: Py_ssize_t = self.values.stride
+        # Separate sums, so that no addition waits for the one before.
+        a: double = 0.0
+        b: double = 0.0
+        c: double = 0.0
+        d: double = 0.0
+        i: Py_ssize_t
+        for i in range(0, size - 3, 4):
+            a += values[slots[i] * stride] * x[i]
+            b += values[slots[i + 1] * stride] * x[i + 1]
+            c += values[slots[i + 2] * stride] * x[i + 2]
+            d += values[slots[i + 3] * stride] * x[i + 3]
+        for i in range(size & ~3, size):
+            a += values[slots[i] * stride] * x[i]
+        return (a + b) + (c + d)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def score(
+        self, size: Py_ssize_t, slots: p_longlong, x: p_double, scores: p_double
+    ) -> cython.void:
+        column: Py_ssize_t
+        if self.columns <= 2:
+            for column in range(self.columns):
+                scores[column] = self.dot(size, slots, x, column)
+            return
+        stride: Py_ssize_t = self.values.stride
+        i: Py_ssize_t
+        # Four columns at a time stay in registers.
+        for column in range(0, self.columns, 4):
+            a: double = 0.0
+            b: double = 0.0
+            c: double = 0.0
+            d: double = 0.0
+            for i in range(size):
+                values: p_double = self.values.data + slots[i] * stride + column
+                a += values[0] * x[i]
+                b += values[1] * x[i]
+                c += values[2] * x[i]
+                d += values[3] * x[i]
+            block: p_double = scores + column
+            block[0], block[1], block[2], block[3] = a, b, c, d
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def step(
+        self, size: Py_ssize_t, slots: p_longlong, x: p_double, lesson: Lesson, gradients: p_double
+    ) -> cython.void:
+        """Move each of the lesson's columns against `gradients[k] * x`."""
+        values: p_double = self.values.data
+        squares: p_double = self.squares.data if self.adaptive else cython.NULL
+        stride: Py_ssize_t = self.values.stride
+        rate: double = self.rate
+        count: Py_ssize_t = lesson.size
+        i: Py_ssize_t
+        k: Py_ssize_t
+        if count == self.columns and count >= 4:  # along the rows, which the compiler vectorises
+            for i in range(size):
+                start: Py_ssize_t = slots[i] * stride
+                value: double = x[i]
+                for k in range(count):
+                    _descend(values, squares, start + k, gradients[k] * value, rate)
+            return
+        for k in range(count):
+            column: Py_ssize_t = lesson.columns[k]
+            gradient: double = gradients[k]
+            if gradient != 0:
+                for i in range(size):
+                    _descend(values, squares, slots[i] * stride + column, gradient * x[i], rate)
+
+    def row_bytes(self, columns: int) -> int:
+        return 8 * len(self.planes) * columns
+
+    def copy_first_column(self) -> None:
+        for _, plane, _ in self.planes:
+            plane.array[:, 1] = plane.array[:, 0]
+
+    def negate(self) -> None:
+        for _, plane, sign in self.planes:
+            plane.array[:, 0] *= sign
+
+    def matrix(self) -> Any:
+        return self.values.copy(self.rows, self.columns)
+
+    def start(self, matrix: Any) -> None:
+        self.values.fill(matrix, self.rows, self.columns)
+
+    def state(self) -> dict[str, Any]:
+        return {name: plane.copy(self.rows, self.columns) for name, plane, _ in self.planes}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, plane, _ in self.planes:
+            plane.fill(state[name], self.rows, self.columns)
+
+
+@cython.cclass
+class Penalised(Weights):
+    """The same rules with L1 and L2, which shrink every weight but the intercept at every step.
+
+    A weight that an event does not touch is shrunk when it is next read, in closed form, by the
+    steps its column has made since its stamp. The intercept's stamp is the column's step count.
+    """
+
+    l1: double
+    l2: double
+    stamps: Grid
+
+    def __init__(self, rate: double, adaptive: bint, l1: double, l2: double) -> None:
+        super().__init__(rate, adaptive)
+        self.steps_when_flat = True
+        self.l1 = l1
+        self.l2 = l2
+        self.stamps = Grid()
+        self.planes.append(("stamps", self.stamps, 1))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.final
+    @cython.exceptval(check=False)
+    def _rate(self, at: Py_ssize_t) -> double:
+        return _adagrad_rate(self.rate, self.squares.data[at]) if self.adaptive else self.rate
+
+    @cython.cfunc
+    @cython.inline
+    @cython.final
+    @cython.exceptval(check=False)
+    def _current(self, at: Py_ssize_t, column: Py_ssize_t) -> double:
+        value: double = self.values.data[at]
+        missed: double = self.stamps.data[column] - self.stamps.data[at]
+        if missed <= 0 or value == 0:
+            return value
+        rate: double = self._rate(at)
+        if self.l2 == 0:
+            return copysign(max(0.0, fabs(value) - missed * rate * self.l1), value)
+        lost: double = -expm1(missed * log1p(-min(1.0, rate * self.l2)))
+        return copysign(max(0.0, fabs(value) * (1 - lost) - lost * self.l1 / self.l2), value)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def dot(self, size: Py_ssize_t, slots: p_longlong, x: p_double, column: Py_ssize_t) -> double:
+        total: double = 0.0
+        i: Py_ssize_t
+        for i in range(size):
+            total += self._current(slots[i] * self.values.stride + column, column) * x[i]
+        return total
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def score(
+        self, size: Py_ssize_t, slots: p_longlong, x: p_double, scores: p_double
+    ) -> cython.void:
+        column: Py_ssize_t
+        for column in range(self.columns):
+            scores[column] = self.dot(size, slots, x, column)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def step(
+        self, size: Py_ssize_t, slots: p_longlong, x: p_double, lesson: Lesson, gradients: p_double
+    ) -> cython.void:
+        values: p_double = self.values.data
+        i: Py_ssize_t
+        k: Py_ssize_t
+        for k in range(lesson.size):
+            column: Py_ssize_t = lesson.columns[k]
+            now: double = self.stamps.data[column] + 1
+            for i in range(size):
+                at: Py_ssize_t = slots[i] * self.values.stride + column
+                gradient: double = gradients[k] * x[i]
+                value: double = self._current(at, column)
+                if self.adaptive:
+                    self.squares.data[at] += gradient * gradient
+                rate: double = self._rate(at)
+                if slots[i] == 0:
+                    values[at] = value - rate * gradient
+                    continue
+                value = value * max(0.0, 1 - rate * self.l2) - rate * gradient
+                values[at] = copysign(max(0.0, fabs(value) - rate * self.l1), value)
+                self.stamps.data[at] = now
+            self.stamps.data[column] = now
+
+    def matrix(self) -> Any:
+        current = Grid()
+        current.reserve(self.rows, self.columns)
+        slot: Py_ssize_t
+        column: Py_ssize_t
+        for slot in range(self.rows):
+            for column in range(self.columns):
+                at: Py_ssize_t = slot * self.values.stride + column
+                current.data[slot * current.stride + column] = self._current(at, column)
+        return current.copy(self.rows, self.columns)
+
+    def start(self, matrix: Any) -> None:
+        super().start(matrix)
+        self.stamps.array[:] = 0.0
+
+
+@cython.cclass
+class FollowTheLeader(Weights):
+    """FTRL-Proximal (McMahan et al., 2013). Each weight is derived from its two sums."""
+
+    beta: double
+    l1: double
+    l2: double
+    sums: Grid
+
+    def __init__(self, rate: double, beta: double, l1: double, l2: double) -> None:
+        super().__init__(rate, True)
+        self.beta = beta
+        self.l1 = l1
+        self.l2 = l2
+        self.sums = Grid()
+        self.planes.append(("sums", self.sums, -1))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def step(
+        self, size: Py_ssize_t, slots: p_longlong, x: p_double, lesson: Lesson, gradients: p_double
+    ) -> cython.void:
+        squares: p_double = self.squares.data
+        sums: p_double = self.sums.data
+        inverse: double = 1 / self.rate
+        i: Py_ssize_t
+        k: Py_ssize_t
+        for i in range(size):
+            l1: double = self.l1 if slots[i] else 0.0
+            l2: double = self.l2 if slots[i] else 0.0
+            for k in range(lesson.size):
+                at: Py_ssize_t = slots[i] * self.values.stride + lesson.columns[k]
+                gradient: double = max(-1e100, min(1e100, gradients[k] * x[i]))
+                before: double = sqrt(squares[at])
+                squares[at] += gradient * gradient
+                root: double = sqrt(squares[at])
+                sums[at] += gradient - (root - before) * inverse * self.values.data[at]
+                excess: double = copysign(max(0.0, fabs(sums[at]) - l1), -sums[at])
+                self.values.data[at] = excess / ((self.beta + root) * inverse + l2)
+
+    def start(self, matrix: Any) -> None:
+        super().start(matrix)
+        penalised = np.arange(self.rows)[:, None] > 0
+        root = np.sqrt(self.squares.copy(self.rows, self.columns))
+        stiffness = (self.beta + root) / self.rate + self.l2 * penalised
+        sums = -matrix * stiffness - np.sign(matrix) * self.l1 * penalised
+        self.sums.fill(sums, self.rows, self.columns)

@@ -1,0 +1,53 @@
+"""What may be a label or an example's weight."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from streamlin.errors import InputError, TaskError
+from streamlin.limits import MAX_NAME
+
+Label = str | int | bool
+PARTNERS: dict[Label, Label] = {0: 1, -1: 1, 1: 0}
+
+_NUMBERS = (int, float, Decimal, np.bool_, np.integer, np.floating)
+
+
+def as_class(label: Any) -> Label | None:
+    """The class that a label names, as a plain str, int or bool; None if it is missing."""
+    if isinstance(label, str):
+        if len(label) > MAX_NAME:
+            raise InputError(f"the label is over {MAX_NAME:,} characters long", "too_large")
+        return str.__str__(label) or None
+    if isinstance(label, bool | np.bool_):
+        return bool(label)
+    number = as_number(label)
+    if math.isnan(number):
+        return None
+    if abs(number) >= 2**63:
+        raise InputError(f"the label {number:g} is too large for a class", "bad_label")
+    if not number.is_integer():
+        problem = f"the label {number!r} is fractional, so it is no class; use a regressor"
+        raise TaskError(problem, "fractional_label")
+    return int(label)
+
+
+def as_number(value: Any, what: str = "label") -> float:
+    """The number that a regression label or a weight is or spells; NaN if it is missing."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return math.nan
+    if not isinstance(value, (str, *_NUMBERS)):
+        raise InputError(f"the {what} cannot be a {type(value).__name__}", f"bad_{what}")
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        raise InputError(f"the {what} {value!r:.80} is not a number", f"bad_{what}") from None
+
+
+def is_positive(label: Label) -> bool:
+    """Whether custom makes this the positive one of two classes."""
+    return str(label).lower() in ("1", "+1", "true", "yes")

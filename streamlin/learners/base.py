@@ -1,0 +1,179 @@
+"""What all models share beyond the compiled core: batches, state, and river's conventions."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import river.base
+
+from streamlin import frames
+from streamlin.kernel.core import Core
+from streamlin.kernel.learner import Learner
+from streamlin.kernel.outcomes import Outcomes
+from streamlin.kernel.tasks import Task
+from streamlin.kernel.vocabulary import Vocabulary
+from streamlin.labels import Label, is_positive
+from streamlin.learners import parameters
+from streamlin.learners.inspection import Inspectable
+
+
+class Model(Inspectable, river.base.Estimator):
+    """A subclass stores its parameters, calls `_configure`, and makes a task and a learner."""
+
+    categorical: tuple[str, ...] | None
+    max_features: int
+
+    def _make_task(self) -> Task:
+        raise NotImplementedError
+
+    def _make_learner(self, vocabulary: Vocabulary) -> Learner:
+        raise NotImplementedError
+
+    def _configure(self, categorical: parameters.Fields, max_features: int) -> None:
+        self.categorical = parameters.fields(categorical)
+        self.max_features = parameters.count("max_features", max_features, 8)
+        self._reset()
+
+    def _reset(self, vocabulary_state: Any = None, task_state: Any = None) -> None:
+        """Start afresh, knowing at most some features and classes."""
+        vocabulary = Vocabulary(self.max_features)
+        if vocabulary_state is not None:
+            vocabulary.restore(vocabulary_state)
+        task = self._make_task()
+        if task_state is not None:
+            task = task.restore(task_state)
+        learner = self._make_learner(vocabulary)
+        self._assemble(vocabulary, task, learner, self.categorical or (), self.max_features)
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes by their lasting index; [negative, positive] for a binary learner."""
+        return self._task.classes.copy()
+
+    @property
+    def positive_index(self) -> int:
+        """Which of two classes is the positive one."""
+        classes = self.classes
+        return 0 if classes and not self._task.is_single and is_positive(classes[0]) else 1
+
+    def check_label(self, y: Any) -> Any:
+        """The label as it would come back, or None if missing; raises what learning it would."""
+        with self._turn:
+            return self._task.check(y)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """`learn_one` for each row of an array, sparse matrix or dataframe, in order.
+
+        If any row, label or weight is bad, nothing is learned.
+        """
+        batch = self._batch(X, y, w)
+        with self._turn:
+            self._check_rows(*batch, self._trial_task())
+            self._learn_rows(*batch)
+
+    def _batch(self, X: Any, y: Any, w: Any) -> tuple[Any, Any, Any]:
+        rows = frames.as_rows(X)
+        weights = np.full(len(rows), w) if np.isscalar(w) else frames.as_values(w)
+        return rows, frames.as_values(y), weights
+
+    def _trial_task(self) -> Task:
+        return self._make_task().restore(self._task.state())
+
+    def _predict_rows(self, X: Any) -> Outcomes:
+        outcomes = Outcomes()
+        self.replay(frames.as_rows(X), None, None, outcomes)
+        for row, error in outcomes.rejects[:1]:
+            raise type(error)(f"row {row}: {error}", error.reason)
+        return outcomes
+
+    def start_from(self, other: Any) -> Self:
+        """Forget all, and take another linear model's weights as the first `w`.
+
+        `other` is one of streamlin's, or one of river's with `weights` and `intercept`.
+        """
+        from streamlin.learners.starting import starting_point
+
+        vocabulary, task, matrix = starting_point(self, other)
+        with self._turn:
+            self._reset(vocabulary, task)
+            self._learner.start(matrix)
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        with self._turn:
+            return {
+                "learned": self.n_learned,
+                "vocabulary": self._vocabulary.state(),
+                "task": self._task.state(),
+                "learner": self._learner.state(),
+            }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        with self._turn:
+            self._reset(state["vocabulary"], state["task"])
+            self._learner.restore(state["learner"])
+            self.n_learned = state["learned"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (type(self),), (self.__dict__, self._state())
+
+    def __setstate__(self, state: Any) -> None:
+        self.__dict__.update(state[0])
+        self._restore(state[1])
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A model with the same parameters that has learned nothing, or, if asked, all."""
+        twin = super().clone(new_params)
+        if include_attributes:
+            twin._restore(copy.deepcopy(self._state()))
+        return twin
+
+
+def _blank(kind: type[Model]) -> Model:
+    return kind.__new__(kind)
+
+
+class Classifier(Model, river.base.Classifier):  # type: ignore[misc]
+    predict_proba_one = Core._distribution  # type: ignore[assignment]
+
+    @property
+    def classes_(self) -> list[Label]:
+        """The known classes, sorted: the order of the columns of `predict_proba_many`."""
+        known = [label for label in self.classes if label is not None]
+        return sorted(known, key=lambda label: (isinstance(label, str), label))
+
+    def predict_many(self, X: Any) -> Any:
+        """The label of each row: a series for a dataframe, and else an array."""
+        guesses = self._predict_rows(X).guess
+        answers = self.classes
+        if np.isnan(guesses).any():  # nothing has been learned
+            guesses, answers = np.zeros(len(guesses)), [self.predict_one({})]
+        first = next((label for label in answers if label is not None), None)
+        answers = [first if label is None else label for label in answers]
+        numeric = {type(label) for label in answers} in ({int}, {bool})
+        labels = np.array(answers, None if numeric else object)
+        return frames.as_series(labels[guesses.astype(np.intp)], X)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A column of probabilities per class: a dataframe for a dataframe, and else an array."""
+        proba = self._predict_rows(X).proba
+        classes = self.classes
+        if None in classes:  # a binary learner that has not seen both classes
+            named = list(self.predict_proba_one({}))
+            if len(named) < 2:
+                return frames.as_frame(np.ones((len(proba), len(named))), named, X)
+            classes = sorted(named)
+        names = sorted(classes, key=lambda label: (isinstance(label, str), label))
+        proba = proba.reshape(-1, len(names)) if names else proba
+        return frames.as_frame(proba[:, [classes.index(name) for name in names]], names, X)
+
+
+class Regressor(Model, river.base.Regressor):
+    def _make_task(self) -> Task:
+        return Task()
+
+    def predict_many(self, X: Any) -> Any:
+        """The value for each row: a series for a dataframe, and else an array."""
+        return frames.as_series(self._predict_rows(X).guess.copy(), X)

@@ -1,0 +1,25 @@
+"""The base of the learners that tell two classes apart."""
+
+from streamlin.kernel.composite import Bank, WarmStart
+from streamlin.kernel.learner import Learner
+from streamlin.kernel.least_squares import Ridge
+from streamlin.kernel.tasks import Binary, Task
+from streamlin.kernel.vocabulary import Vocabulary
+from streamlin.labels import Label
+from streamlin.learners.base import Classifier
+
+
+class BinaryClassifier(Classifier):
+    positive: Label | None
+
+    def _make_task(self) -> Task:
+        return Binary(self.positive)
+
+    def _make_columns(self, vocabulary: Vocabulary) -> Learner:
+        """A learner that can hold any number of these classifiers."""
+        return Bank(lambda: self._make_learner(vocabulary))
+
+
+def warmed_up(learner: Learner, events: int) -> Learner:
+    """The learner, started from least squares on its first events, if any."""
+    return WarmStart(Ridge(1.0, 1.0), learner, events) if events else learner
