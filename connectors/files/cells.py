@@ -67,12 +67,11 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell cannot be read without."""
-    marks = set()
+    marks: set[str] = set()
     for cell in cells:
-        if ("," in cell or ("." in cell and "." not in marks)) and len(
-            found := readings(cell)
-        ) == 1:
-            marks.update(found)
+        if "," in cell or ("." in cell and "." not in marks):
+            found = readings(cell)
+            marks.update(found if len(found) == 1 else ())
     return marks
 
 
@@ -86,11 +85,11 @@ class CellRule:
 
     name: str
     missing: frozenset[str]
-    verbatim: bool
-    ignored: bool
-    numeric: bool  # its first rows hold mostly numbers, or nothing
-    stand_ins: bool  # "-", "none", "#DIV/0!" and the like are missing too
-    decimal: str | None
+    verbatim: bool = False
+    ignored: bool = False
+    numeric: bool = False  # its first rows hold mostly numbers, or nothing
+    stand_ins: bool = False  # "-", "none", "#DIV/0!" and the like are missing too
+    decimal: str | None = None
 
     @cached_property
     def point(self) -> int:

@@ -75,13 +75,18 @@ class CsvReader:
         regular = separator != BLANKS and separator.isascii()
         if regular and not (self._header and self._header in data):
             table = read_regular(data, separator, self._rules)
-            if table is not None:
+            if table is not None and not self._overflows(table):
                 lines = cache(lambda: split_lines(data))
                 offsets = range(blocks.line, blocks.line + len(table))
                 return len(data), Batch(
                     blocks.name, table, offsets, lambda row: lines()[row].removesuffix(b"\r")
                 )
         return self._parse_by_row(data, must_start)
+
+    def _overflows(self, table: Table) -> bool:
+        """Whether a value stands in one of the last columns, which have no name."""
+        unnamed = list(table.columns.values())[self._layout.least_width :]
+        return any(value is not None for column in unnamed for value in column)
 
     def _parse_by_row(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
         lines, first, width = split_lines(data), self._blocks.line, len(self._rules)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamlin.connectors.files import json_reader
@@ -31,7 +31,7 @@ class Step:
     batch: Batch | None
     mark: Mark
     progress: float  # within this input
-    fields: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, str]
 
 
 def read_input(path: str, settings: FileSettings, mark: Mark | None) -> Iterator[Step]:
@@ -56,11 +56,11 @@ def read_input(path: str, settings: FileSettings, mark: Mark | None) -> Iterator
             from streamlin.connectors.files.libsvm_reader import read_libsvm
 
             batches, fields = read_libsvm(blocks), {"every index": "number"}
+        elif form == "json":
+            batches = json_reader.read_values(blocks)
         else:
-            batches = (json_reader.read_values if form == "json" else json_reader.read_lines)(
-                blocks
-            )
-        if mark and not blocks.is_pipe and not blocks.skip_to(mark, by_line=form != "json"):
+            batches = json_reader.read_lines(blocks)
+        if mark and not blocks.skip_to(mark, by_line=form != "json"):
             raise UsageError(CHANGED)
 
         def step(batch: Batch | None) -> Step:
@@ -80,7 +80,7 @@ def _read_parquet(blocks: Blocks, settings: FileSettings, mark: Mark | None) -> 
     reader = ParquetReader(blocks.name, blocks.stream, settings)
     if mark and not reader.skip_to(mark):
         raise UsageError(CHANGED)
-    yield Step(None, reader.mark, reader.progress)
+    yield Step(None, reader.mark, reader.progress, reader.fields)
     for batch in reader:
         yield Step(batch, reader.mark, reader.progress, reader.fields)
 

@@ -16,7 +16,13 @@ from streamlin.connectors.files.cells import (
     mostly_numbers,
 )
 from streamlin.connectors.files.records import BLANKS, split_records
-from streamlin.connectors.files.settings import FileSettings, find_column, is_position, plain_name
+from streamlin.connectors.files.settings import (
+    FileSettings,
+    find_column,
+    is_position,
+    plain_name,
+    respell,
+)
 from streamlin.connectors.stream import UsageError
 
 SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # the rarer in ordinary text, the earlier
@@ -67,9 +73,11 @@ def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
     if header is None:
         least_width = len(columns)
     names = _unique(names + [""] * (len(columns) - len(names)), settings.target)
+    names = respell(names, settings.known)
     first_line = data[0].start if data else rows[-1].stop
     skipped = [row.start for row in rows if row.start < first_line and row is not header]
-    rules = _rules(names, columns, separator, missing, settings, least_width)
+    rules = _rules(names[:least_width], columns[:least_width], separator, missing, settings)
+    rules += [CellRule(name, frozenset([""])) for name in names[least_width:]]
     return Layout(separator, header, first_line, skipped, rules, least_width, columns)
 
 
@@ -154,9 +162,11 @@ def _split_top(
 
     def is_data(row: Row) -> bool:
         numbers, words = numbers_and_words(row)
-        return numbers > words and len(row.cells) == width and (is_full(row) or row is rows[0])
+        return numbers > words and len(row.cells) == width and is_full(row)
 
     header = _row_with_target(rows, settings.target, width)
+    if header and is_data(header) and any(map(is_data, rows[: rows.index(header)])):
+        header = None  # a value that happens to be spelled like the target
     if header is None and rows[0].cells[-width + 1 :] in _numberings(width):
         header = rows[0]
     if header is None and numeric:
@@ -213,12 +223,10 @@ def _rules(
     separator: str,
     missing: frozenset[str],
     settings: FileSettings,
-    least_width: int,
 ) -> list[CellRule]:
-    shown = names[:least_width]
-    target = find_column(settings.target, shown) if settings.target else None
-    verbatim = {find_column(name, shown) for name in settings.verbatim}
-    ignored = {find_column(name, shown) for name in settings.ignored} - verbatim - {target}
+    target = find_column(settings.target, names) if settings.target else None
+    verbatim = {find_column(name, names) for name in settings.verbatim}
+    ignored = {find_column(name, names) for name in settings.ignored} - verbatim - {target}
     marks = {
         name: decimal_marks(cells)
         for name, cells in zip(names, columns, strict=True)

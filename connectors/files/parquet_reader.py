@@ -11,11 +11,12 @@ import pyarrow.parquet
 from streamlin.connectors.files.arrow import floats_of
 from streamlin.connectors.files.blocks import BLOCK_BYTES, BLOCK_LINES, Mark
 from streamlin.connectors.files.kinds import SAMPLED, describe_column
-from streamlin.connectors.files.settings import FileSettings, find_column
+from streamlin.connectors.files.settings import FileSettings, find_column, respell
 from streamlin.connectors.stream import Batch
 
 from streamlin.table import Column, Table
 
+UNREAD = "not read"
 BATCH_CELLS = 500_000
 
 
@@ -30,9 +31,10 @@ class ParquetReader:
         self._file = pyarrow.parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
         schema = self._file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        self._names = [n for n in schema.names if not (n in index and n.startswith("__index_"))]
-        self._verbatim = {find_column(name, self._names) for name in settings.verbatim}
-        self.fields: dict[str, str] = {}
+        kept = [name for name in schema.names if not (name in index and name.startswith("__index"))]
+        self._names = dict(zip(kept, respell(kept, settings.known), strict=True))
+        self._verbatim = {find_column(name, [*self._names.values()]) for name in settings.verbatim}
+        self.fields = dict.fromkeys(self._names.values(), UNREAD)
 
     @property
     def mark(self) -> Mark:
@@ -63,14 +65,14 @@ class ParquetReader:
 
     def _batch(self, records: Any) -> Batch:
         columns: dict[Hashable, Column] = {
-            name: _column(array, name in self._verbatim)
+            self._names[name]: _column(array, self._names[name] in self._verbatim)
             for name, array in zip(records.schema.names, records.columns, strict=True)
             if name in self._names
         }
 
-        self.fields = self.fields or {
-            str(name): describe_column(list(column[:SAMPLED])) for name, column in columns.items()
-        }
+        if UNREAD in self.fields.values():
+            samples = {str(name): list(column[:SAMPLED]) for name, column in columns.items()}
+            self.fields = {name: describe_column(sample) for name, sample in samples.items()}
 
         def original(row: int) -> bytes:
             event = {name: column[row] for name, column in columns.items()}

@@ -15,6 +15,7 @@ class FileSettings:
     target: str | None = None  # as typed; it helps to tell a header from data
     verbatim: tuple[str, ...] = ()  # fields never read as numbers: ids and categories
     ignored: tuple[str, ...] = ()  # columns whose cells need not be read
+    known: tuple[str, ...] = ()  # fields met before; a column spelled alike gets that name
     format: str | None = None  # one of FORMATS
     separator: str | None = None  # one character, "tab", or "space" for any run of blanks
     decimal: str | None = None  # "." or ","
@@ -33,6 +34,13 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
     if is_position(name) and abs(position := int(name)) <= len(columns):
         return columns[position - (position > 0)]
     return None
+
+
+def respell(columns: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Give each column the known name that differs from its own only in case or spacing."""
+    absent = {plain_name(name): name for name in sorted(set(known) - set(columns))}
+    present = set(known)
+    return [name if name in present else absent.pop(plain_name(name), name) for name in columns]
 
 
 def is_position(name: str) -> bool:

@@ -18,12 +18,11 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 class FileSource:
     """Its position is one mark for each file that it has begun."""
 
-    identity = "files"
-
     def __init__(self, paths: Sequence[str], settings: FileSettings) -> None:
         self._paths = list(paths)
         self._settings = _checked(settings)
         self._sizes = [_size(path) for path in paths]
+        self.identity = "a pipe" if None in self._sizes else "files"
         self._marks: list[Mark] = []
         self._steps: queue.Queue[tuple[int, Step] | Exception | None] = queue.Queue(BATCHES_AHEAD)
         self._closed = False
@@ -80,14 +79,16 @@ class FileSource:
         self.status = SourceStatus(progress=share, fields=self.status.fields | fields)
 
     def _read(self) -> None:
-        marks: list[Mark | None] = [*self._marks, *[None] * (len(self._paths) - len(self._marks))]
-        path = ""
+        marks, settings, path = dict(enumerate(self._marks)), self._settings, ""
         try:
-            for index, (path, mark) in enumerate(zip(self._paths, marks, strict=True)):
-                for step in read_input(path, self._settings, mark):
+            for index, path in enumerate(self._paths):
+                # Whatever a pipe sends is new.
+                mark = None if self._sizes[index] is None else marks.get(index)
+                for step in read_input(path, settings, mark):
                     if self._closed:
                         return
                     self._steps.put((index, step))
+                settings = replace(settings, known=tuple({*settings.known, *step.fields}))
         except Exception as error:
             self._steps.put(_named(error, "stdin" if path == "-" else path))
         else:

@@ -98,6 +98,15 @@ def test_options_overrule_what_the_file_suggests(write):
         read(path, header=7)
 
 
+def test_a_value_spelled_like_the_target_makes_no_header(write):
+    assert read(write(table()), target="Lima").rows == EVENTS
+
+
+def test_a_late_value_in_a_column_without_a_name_is_rejected(write):
+    reading = read(write("a,b,c,d,\n" + "1,2,3,4,\n" * 2000 + "1,2,3,4,5\n"))
+    assert reading.rejected == [(2002, "bad_row", b"1,2,3,4,5")]
+
+
 def test_row_names_of_r_get_a_column(write):
     rows = read(write('"x" "y"\n"1" 0.5 3\n"2" 0.7 4\n'), target="y").rows
     assert rows[1] == {"1": 2, "x": 0.7, "y": 4}

@@ -67,6 +67,16 @@ def test_files_can_be_added_but_not_dropped(write):
         read(tuesday, position=rest.positions[-1][2])
 
 
+def test_later_files_take_the_first_spelling_of_a_column(write, tmp_path):
+    pq.write_table(pa.table({"UNIT PRICE": [3], "Y": [0]}), tmp_path / "3.parquet")
+    paths = [write("unit_price,y\n1,0\n", "1.csv"), write("Unit Price,Y,y\n2,5,0\n", "2.csv")]
+    assert read(*paths, tmp_path / "3.parquet").rows == [
+        {"unit_price": 1, "y": 0},
+        {"unit_price": 2, "Y": 5, "y": 0},
+        {"unit_price": 3, "Y": 0},
+    ]
+
+
 def test_parquet_resumes_inside_a_row_group(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_reader, "BLOCK_LINES", 7)
     path = tmp_path / "data.parquet"
