@@ -1,0 +1,56 @@
+"""The HTTP port: metrics, health, predictions and the status page.
+
+Importing this package is cheap; the server library loads only when something listens.
+"""
+
+import signal
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamlin.connectors.http.settings import ServerSettings
+from streamlin.connectors.stream import SourceStatus
+
+from streamlin.table import Event
+
+if TYPE_CHECKING:
+    from streamlin.connectors.http.server import Server
+
+    from streamlin.engine import Engine
+
+__all__ = ["ServerSettings", "listen", "serve_replica"]
+
+FOLLOW_SECONDS = 0.25
+
+
+def listen(
+    settings: ServerSettings,
+    engine: "Engine",
+    status: Callable[[], SourceStatus] = SourceStatus,
+    prepare: Callable[[Event], Event] | None = None,
+) -> "Server":
+    """Serve an engine from a background thread, until the result is closed or its block ends.
+
+    That thread calls `status` for the source's health, and `prepare` to turn each event posted
+    to /predict into the model's features. Raises RunError if the port cannot be had.
+    """
+    from streamlin.connectors.http.server import Server
+    from streamlin.connectors.http.status import LiveRun
+
+    return Server(settings, LiveRun(engine, status, prepare))
+
+
+def serve_replica(settings: ServerSettings, path: Path, announce: Callable[[str], None]) -> None:
+    """Serve the newest model at `path` until SIGINT or SIGTERM. `announce` gets the address."""
+    from streamlin.connectors.http.replica import Replica
+    from streamlin.connectors.http.server import Server
+
+    stop = threading.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: stop.set())
+    replica = Replica(path)
+    with Server(settings, replica) as server:
+        announce(server.url)
+        while not stop.wait(FOLLOW_SECONDS):
+            replica.follow()

@@ -1,0 +1,150 @@
+"""The routes."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any, Protocol
+
+import orjson
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest, registry
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from streamlin.connectors.decoding import load_json
+from streamlin.connectors.http.access import Access
+from streamlin.connectors.http.predictions import Predictor, Served
+
+from streamlin.errors import InputError
+
+METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+PAGE_FILES = {
+    "/": ("status.html", "text/html"),
+    "/status.css": ("status.css", "text/css"),
+    "/status.js": ("status.js", "text/javascript"),
+}
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+REST_PER_WORK = 9
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+class Subject(Protocol):
+    """What a server shows: a run that learns, or a replica."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def served(self) -> Served | None: ...
+
+    @property
+    def collector(self) -> registry.Collector: ...
+
+    def trouble(self) -> str | None:
+        """Why it is not ready, if it is not. Must not block."""
+
+    def status(self) -> dict[str, Any]:
+        """The status page's data."""
+
+
+def make_app(subject: Subject, access: Access, max_body: int) -> Starlette:
+    predictor = Predictor(subject.name)
+    metrics = CollectorRegistry()
+    for collector in subject.collector, predictor, ProcessCollector(registry=None):
+        metrics.register(collector)
+    render_metrics = Paced(lambda: generate_latest(metrics))
+    render_status = Paced(lambda: _json(subject.status()))
+
+    async def health(_: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readiness(_: Request) -> Response:
+        trouble = subject.trouble()
+        return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
+
+    async def scrape(request: Request) -> Response:
+        access.check_public(request)
+        return Response(await render_metrics(), media_type=METRICS_TYPE)
+
+    async def status(request: Request) -> Response:
+        access.check_private(request)
+        return Response(await render_status(), headers=PAGE_HEADERS, media_type="application/json")
+
+    async def predict(request: Request) -> Response:
+        access.check_private(request)
+        body = await request.body()
+        if (served := subject.served) is None:
+            raise HTTPException(503, subject.trouble())
+        return _reply(predictor.answer(served, load_json(body)))
+
+    def page_file(name: str, media_type: str) -> Endpoint:
+        content = (files(__package__) / name).read_bytes()
+
+        async def endpoint(request: Request) -> Response:
+            access.check_private(request)
+            return Response(content, headers=PAGE_HEADERS, media_type=media_type)
+
+        return endpoint
+
+    routes = [
+        Route("/predict", predict, methods=["POST"], max_body_size=max_body),
+        Route("/metrics", scrape),
+        Route("/healthz", health),
+        Route("/readyz", readiness),
+        Route("/status.json", status),
+        *(Route(path, page_file(*file)) for path, file in PAGE_FILES.items()),
+    ]
+    refusals = dict.fromkeys((HTTPException, InputError, ClientDisconnect), _refuse)
+    return Starlette(routes=routes, exception_handlers=refusals)
+
+
+class Paced:
+    """Renders afresh for every request, yet in at most a tenth of the time, however many come."""
+
+    def __init__(self, render: Callable[[], bytes]) -> None:
+        self._render = render
+        self._turn = asyncio.Lock()
+        self._started = self._rested = float("-inf")
+        self._body = b""
+
+    async def __call__(self) -> bytes:
+        arrived = time.monotonic()
+        async with self._turn:
+            if self._started <= arrived:  # or else it shares what was rendered while it waited
+                await asyncio.sleep(max(self._rested - time.monotonic(), 0))
+                # On a thread, because the engine's lock may be held for a while.
+                await asyncio.to_thread(self._refresh)
+            return self._body
+
+    def _refresh(self) -> None:
+        started, work = time.monotonic(), time.thread_time()
+        self._body = self._render()
+        self._started = started
+        self._rested = time.monotonic() + REST_PER_WORK * (time.thread_time() - work)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _reply({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, InputError):
+        return _reply({"error": str(error), "reason": error.reason}, 400)
+    return Response(status_code=400)  # the client has gone
+
+
+def _reply(content: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(_json(content), status, headers, "application/json")
+
+
+def _json(content: Any) -> bytes:
+    try:
+        return orjson.dumps(content)
+    except orjson.JSONEncodeError:  # a class name with a lone surrogate
+        return json.dumps(content).encode()

@@ -1,0 +1,63 @@
+"""Answers to POST /predict."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from prometheus_client import Metric, registry
+from river.base import Regressor
+from starlette.exceptions import HTTPException
+from streamlin.connectors.prometheus import Scrape
+from streamlin.connectors.run.records import prediction_records
+from streamlin.learners.base import Model
+
+from streamlin.errors import InputError
+from streamlin.kernel.outcomes import Outcomes
+from streamlin.table import Event
+
+MAX_EVENTS = 10_000
+MAX_PROBABILITIES = 1_000_000
+
+
+class Served(NamedTuple):
+    model: Model
+    prepare: Callable[[Event], Event] | None  # from a posted event to the model's features
+
+
+class Predictor(registry.Collector):
+    """Predicts without touching the model or its score, and counts what it has answered."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._answered = self._refused = 0
+
+    def answer(self, served: Served, posted: Any) -> Any:
+        """One answer for an event, or one for each event of a list, where it may be an error."""
+        model, prepare = served
+        events = posted if isinstance(posted, list) else [posted]
+        regression = isinstance(model, Regressor)
+        width = 1 if regression else max(len(model.classes), 1)
+        if len(events) > (limit := min(MAX_EVENTS, MAX_PROBABILITIES // width)):
+            raise HTTPException(413, f"a list may hold at most {limit:,} events")
+        if not all(isinstance(event, dict) for event in events):
+            raise InputError("expected an object of fields, or a list of them", "not_object")
+
+        outcomes = Outcomes()
+        rows = events if prepare is None else list(map(prepare, events))
+        model.replay(rows, None, None, outcomes)
+        classes = None if regression else model.classes
+        answers = prediction_records(outcomes, classes, [""] * len(rows), range(len(rows)), None)
+        for answer in answers:
+            del answer["source"], answer["offset"]
+        self._answered += len(answers)
+        self._refused += len(outcomes.rejects)
+        for row, error in outcomes.rejects:
+            if events is not posted:
+                raise error
+            answers.insert(row, {"error": str(error), "reason": error.reason})
+        return answers if events is posted else answers[0]
+
+    def collect(self) -> Iterable[Metric]:
+        scrape = Scrape(self._name)
+        scrape.counter("http_predictions", "Events answered at /predict.", self._answered)
+        scrape.counter("http_refusals", "Unusable events posted to /predict.", self._refused)
+        return scrape.families

@@ -1,0 +1,100 @@
+"""A read-only copy of a model, which follows its file or state directory."""
+
+import logging
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from prometheus_client import Metric, registry
+from streamlin.connectors.http.predictions import Served
+from streamlin.connectors.http.status import describe
+from streamlin.connectors.prometheus import Scrape, add_size
+from streamlin.connectors.run.fields import Fields
+from streamlin.connectors.stream import UsageError
+
+from streamlin import checkpoints, store
+from streamlin.errors import StateError
+
+log = logging.getLogger(__name__)
+
+
+class Version(NamedTuple):
+    path: Path
+    inode: int
+    size: int
+    modified: float
+
+
+class Replica(registry.Collector):
+    """A new version replaces the old only once it has loaded, so no request meets a gap."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise UsageError(f"there is no model file or state directory {path}")
+        self.name = path.resolve().stem
+        self.served: Served | None = None
+        self._path = path
+        self._tried: Version | None = None
+        self._written_at = 0.0
+        self._loads = self._failures = 0
+        try:
+            self._load_if_new()
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        if self.served is None:
+            log.warning("%s holds no checkpoint yet; waiting for the first", path)
+
+    def follow(self) -> None:
+        try:
+            self._load_if_new()
+        except (StateError, OSError) as error:
+            self._failures += 1
+            log.error("Keeping the model that is being served: %s", error)
+
+    def _load_if_new(self) -> None:
+        version = self._newest()
+        if version is None or version == self._tried:
+            return
+        self._tried = version
+        tree = store.read(self._path)
+        served = Served(store.revive(tree["model"]), Fields.saved_in(tree).features_of)
+        self._written_at = version.modified
+        self._loads += 1
+        self.served = served
+
+    def _newest(self) -> Version | None:
+        try:
+            for path in checkpoints.published(self._path) if self._path.is_dir() else [self._path]:
+                stat = path.stat()
+                return Version(path, stat.st_ino, stat.st_size, stat.st_mtime)
+        except FileNotFoundError:
+            pass  # it is being replaced
+        return None
+
+    @property
+    def collector(self) -> Self:
+        return self
+
+    @property
+    def _age(self) -> float:
+        return max(time.time() - self._written_at, 0)
+
+    def trouble(self) -> str | None:
+        return "there is no model yet" if self.served is None else None
+
+    def status(self) -> dict[str, Any]:
+        if self.served is None:
+            return {"trouble": self.trouble()}
+        return describe(self.name, self.served.model) | {"model_age": self._age}
+
+    def collect(self) -> Iterable[Metric]:
+        scrape = Scrape(self.name)
+        scrape.counter("replica_loads", "Versions of the model loaded.", self._loads)
+        scrape.counter("replica_load_failures", "Versions that did not load.", self._failures)
+        if self.served is not None:
+            model = self.served.model
+            scrape.gauge("replica_age_seconds", "Time since the model was written.", self._age)
+            scrape.gauge("replica_learned", "Events that the model has learned.", model.n_learned)
+            add_size(scrape, model.n_features, model.nbytes)
+        return scrape.families

@@ -1,0 +1,106 @@
+"""A learning run as the server sees it, and the data behind the status page."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from streamlin.connectors.http.predictions import Served
+from streamlin.connectors.prometheus import OTHER, Collector, display_names
+from streamlin.connectors.stream import SourceStatus
+from streamlin.learners.base import Model
+
+from streamlin.engine import Engine
+from streamlin.kernel.tally import CONFUSION_CLASSES
+from streamlin.metrics import Report
+from streamlin.table import Event
+
+SHOWN_CLASSES = 10
+SHOWN_FEATURES = 10
+SHOWN_PARTITIONS = 8
+
+
+class LiveRun:
+    def __init__(
+        self,
+        engine: Engine,
+        source: Callable[[], SourceStatus],
+        prepare: Callable[[Event], Event] | None,
+    ) -> None:
+        self._engine = engine
+        self._source = source
+        self._prepare = prepare
+        self.name = engine.name
+        self.collector = Collector(engine, status=source)
+
+    @property
+    def served(self) -> Served:
+        return Served(self._engine.model, self._prepare)
+
+    def trouble(self) -> str | None:
+        return None if self._source().connected else "the source is unreachable"
+
+    def status(self) -> dict[str, Any]:
+        engine, source = self._engine, self._source()
+        reports = engine.reports()
+        saved_at = engine.checkpointed_at
+        return describe(self.name, engine.model) | {
+            "trouble": self.trouble(),
+            "measure": reports[0].measure,
+            "stream": engine.summary(),
+            "models": [_score(report) for report in reports],
+            "confusion": None if reports[0].regression else _confusion(reports[0]),
+            "lag": sum(source.lag.values()) if source.lag else None,
+            "partitions": Counter(source.lag).most_common(SHOWN_PARTITIONS),
+            "progress": source.progress,
+            "checkpoint_age": None if saved_at is None else max(time.time() - saved_at, 0),
+        }
+
+
+def describe(name: str, model: Model) -> dict[str, Any]:
+    """What the page shows of any model, learning or not."""
+    return {
+        "name": _shown(name),
+        "kind": type(model).__name__,
+        "time": time.time(),
+        "learned": model.n_learned,
+        "features": model.n_features,
+        "bytes": model.nbytes,
+        "heaviest": [
+            [_shown(feature), None if label is None else _shown(label), float(weight)]
+            for feature, label, weight in model.heaviest(SHOWN_FEATURES)
+        ],
+    }
+
+
+def _shown(value: object) -> str:
+    return display_names([value])[0]
+
+
+def _score(report: Report) -> dict[str, Any]:
+    spans = {"whole": report.history(), "latest": report.history(latest=True)}
+    curves = {
+        span: {name: _numbers(values) for name, values in curve._asdict().items()}
+        for span, curve in spans.items()
+    }
+    return {"name": _shown(report.name), "figures": report.summary(), **curves}
+
+
+def _numbers(values: Any) -> Any:
+    return [value if np.isfinite(value) else None for value in values.tolist()]
+
+
+def _confusion(report: Report) -> dict[str, Any]:
+    """The most frequent classes, in the order of their names, and then all others as one."""
+    classes = report.classes[:CONFUSION_CLASSES]
+    names = display_names(classes)
+    known = [index for index, label in enumerate(classes) if label is not None]
+    frequent = sorted(known, key=lambda index: -report.per_class[index, 0])[:SHOWN_CLASSES]
+    shown = sorted(frequent, key=lambda index: (len(names[index]), names[index]))
+    places = np.full(len(report.confusion), len(shown))
+    places[shown] = range(len(shown))
+    cells = np.zeros((len(shown) + 1,) * 2)
+    np.add.at(cells, np.ix_(places, places), report.confusion)
+    labels = [names[index] for index in shown] + [OTHER] * (len(known) > len(shown))
+    return {"classes": labels, "cells": cells[: len(labels), : len(labels)].tolist()}

@@ -1,0 +1,230 @@
+"""Prometheus metrics, read from the engines' plain counters at scrape time."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from prometheus_client import Metric, registry
+from streamlin.connectors.run.records import class_name
+from streamlin.connectors.stream import SourceStatus
+
+from streamlin.engine import Engine
+from streamlin.metrics import Report
+
+MAX_CLASSES = 100
+MAX_PARTITIONS = 500
+MAX_REASONS = 50
+MAX_NAME_LENGTH = 100
+OTHER = "(other)"
+
+# Each table gives, for a key of a summary, the metric's name and its help text.
+STREAM_COUNTERS = {
+    "events": ("events", "Messages read, rejected ones included."),
+    "learned": ("learned", "Events learned."),
+    "tombstones": ("tombstones", "Messages with no value, which are skipped."),
+    "joined": ("events_joined", "Events that met their label within the wait."),
+    "defaulted": ("events_defaulted", "Events given the default label after the wait."),
+    "expired": ("events_expired", "Events dropped with no label after the wait."),
+    "duplicate": ("duplicates", "Repeated events and labels, which count once."),
+    "labels": ("labels", "Label messages read."),
+    "late": ("labels_late", "Labels that came after their event's wait."),
+    "unmatched": ("labels_unmatched", "Labels whose event never came."),
+}
+STREAM_GAUGES = {
+    "pending": ("events_pending", "Events that wait for a label."),
+    "held": ("events_held", "Labelled events that are learned when their wait ends."),
+    "early": ("labels_early", "Labels that wait for their event."),
+}
+LOSS_COUNTERS = {
+    "examples": ("examples", "Labelled events scored, each counting by its weight."),
+    "error": ("mistakes", "Wrong predictions."),
+    "log_loss": ("log_loss", "Summed negative log probability of the label."),
+    "brier": ("brier_score", "Summed squared error of the probabilities."),
+    "squared_error_bound": ("squared_error_bound", "Summed (ys - 1)^2, a bound on mistakes."),
+    "cross_entropy_bound": ("cross_entropy_bound", "Summed log2(1 + e^-ys), a bound on mistakes."),
+    "mae": ("absolute_error", "Summed absolute error."),
+    "mse": ("squared_error", "Summed squared error."),
+}
+# These come overall and, with the prefix recent_, over the recent events.
+MEAN_GAUGES = {
+    "error": ("error_ratio", "Share of wrong predictions"),
+    "log_loss": ("mean_log_loss", "Mean negative log probability of the label"),
+    "brier": ("mean_brier_score", "Mean squared error of the probabilities"),
+    "squared_error_bound": ("mean_squared_error_bound", "Mean (ys - 1)^2"),
+    "cross_entropy_bound": ("mean_cross_entropy_bound", "Mean log2(1 + e^-ys)"),
+    "roc_auc": ("roc_auc", "Area under the ROC curve"),
+    "mae": ("mae", "Mean absolute error"),
+    "rmse": ("rmse", "Root mean squared error"),
+}
+# A summary's key for the model becomes the key for a baseline with this prefix.
+BASELINES = {"constant": "baseline_", "previous_label": "previous_label_"}
+
+
+class Collector(registry.Collector):
+    """The metrics of one or more engines; register it with any prometheus-client registry.
+
+    `status` reports on the source that feeds them, and is called from the scraping thread.
+    """
+
+    def __init__(self, *engines: Engine, status: Callable[[], SourceStatus] | None = None) -> None:
+        names = Counter(report.name for engine in engines for report in engine.reports())
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two models are named {repeated[0]!r}: give each Engine its own name")
+        self._engines = engines
+        self._status = status
+        self._started = time.time()
+
+    def collect(self) -> Iterable[Metric]:
+        scrape = Scrape()
+        for engine in self._engines:
+            for report in engine.reports():
+                scrape.model = report.name
+                _add_quality(scrape, report)
+            scrape.model = engine.name
+            _add_stream(scrape, engine, self._started)
+            if self._status is not None:
+                _add_source(scrape, self._status())
+        return scrape.families
+
+
+class Scrape:
+    """Gathers samples into families, labelling each with the current `model`."""
+
+    def __init__(self, model: str = "") -> None:
+        self.model = model
+        self._families: dict[str, Metric] = {}
+
+    @property
+    def families(self) -> list[Metric]:
+        return list(self._families.values())
+
+    def counter(self, name: str, text: str, value: float, **labels: str) -> None:
+        self.add("counter", name, text, "_total", value, labels)
+
+    def gauge(self, name: str, text: str, value: float | None, **labels: str) -> None:
+        self.add("gauge", name, text, "", math.nan if value is None else value, labels)
+
+    def add(
+        self, kind: str, name: str, text: str, suffix: str, value: float, labels: dict[str, str]
+    ) -> None:
+        if name not in self._families:
+            self._families[name] = Metric(f"streamlin_{name}", text, kind)
+        family = self._families[name]
+        family.add_sample(family.name + suffix, {"model": _encodable(self.model), **labels}, value)
+
+
+def display_names(values: Iterable[object]) -> list[str]:
+    """Short, distinct names that UTF-8 can hold. A later value never changes an earlier name."""
+    names = {OTHER: None}
+    for place, value in enumerate(values):
+        name = _encodable(class_name(value)[:MAX_NAME_LENGTH])
+        while not name or name in names:
+            name += f"#{place}"
+        names[name] = None
+    return list(names)[1:]
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _capped(keys: Sequence[object], values: Any, cap: int) -> Iterator[tuple[str, Any]]:
+    """The first `cap` values by name, then the sum of the rest."""
+    table = np.asarray(values, dtype=float)
+    yield from zip(display_names(keys[:cap]), table[:cap].tolist(), strict=True)
+    if len(keys) > cap:
+        yield OTHER, table[cap:].sum(axis=0).tolist()
+
+
+def _add_quality(scrape: Scrape, report: Report) -> None:
+    totals, means = report.totals(), report.summary()
+    for key, (name, text) in LOSS_COUNTERS.items():
+        if key in totals:
+            scrape.counter(name, text, totals[key])
+        for baseline, prefix in BASELINES.items():
+            if prefix + key in totals:
+                about = f"{text[:-1]} of a trivial guess."
+                scrape.counter(f"baseline_{name}", about, totals[prefix + key], baseline=baseline)
+    for window, span in ("", "since the first event"), ("recent_", "over the recent events"):
+        for key, (name, text) in MEAN_GAUGES.items():
+            if window + key in means:
+                scrape.gauge(window + name, f"{text} {span}.", means[window + key])
+            for baseline, prefix in BASELINES.items():
+                if (their_key := window + prefix + key) in means:
+                    about = f"{text} of a trivial guess {span}."
+                    their_name = f"{window}baseline_{name}"
+                    scrape.gauge(their_name, about, means[their_key], baseline=baseline)
+    scrape.counter("drifts", "Times that ADWIN found the error to have risen.", report.drifts)
+    add_size(scrape, report.n_features, report.nbytes)
+    if not report.regression:
+        _add_classes(scrape, report)
+    if report.binary:
+        _add_calibration(scrape, report)
+
+
+def add_size(scrape: Scrape, n_features: int, nbytes: int) -> None:
+    scrape.gauge("model_features", "Features that the model has weights for.", n_features)
+    scrape.gauge("model_size_bytes", "Memory that the model's tables take.", nbytes)
+
+
+def _add_classes(scrape: Scrape, report: Report) -> None:
+    scrape.gauge("model_classes", "Classes that the model knows.", len(report.classes))
+    table = np.column_stack(report.class_totals())
+    for name, (labelled, predicted, correct) in _capped(report.classes, table, MAX_CLASSES):
+        label = {"class": name}
+        scrape.counter("class_examples", "Events labelled as the class.", labelled, **label)
+        scrape.counter("class_predictions", "Events predicted as the class.", predicted, **label)
+        scrape.counter("class_correct", "Events both predicted and labelled so.", correct, **label)
+        precision = correct / predicted if predicted else None
+        recall = correct / labelled if labelled else None
+        scrape.gauge("class_precision_ratio", "Correct over predicted.", precision, **label)
+        scrape.gauge("class_recall_ratio", "Correct over labelled.", recall, **label)
+
+
+def _add_calibration(scrape: Scrape, report: Report) -> None:
+    buckets = np.column_stack(report.calibration_buckets()).tolist()
+    for place, (examples, positives, predicted) in enumerate(buckets):
+        span = f"{place / len(buckets):.1f}-{(place + 1) / len(buckets):.1f}"
+        for name, text, value in (
+            ("examples", "Events", examples),
+            ("positives", "Positive events", positives),
+            ("probability", "Summed probability", predicted),
+        ):
+            about = f"{text} by the predicted probability of the positive class."
+            scrape.counter(f"calibration_{name}", about, value, probability=span)
+
+
+def _add_stream(scrape: Scrape, engine: Engine, started: float) -> None:
+    summary = engine.summary()
+    for add, table in (scrape.counter, STREAM_COUNTERS), (scrape.gauge, STREAM_GAUGES):
+        for key, (name, text) in table.items():
+            if key in summary:
+                add(name, text, summary[key])
+    # The total is there from the start, so that a rate can see the first rejects.
+    scrape.counter("rejected", "Messages that could not be used.", summary["rejected"])
+    reasons = summary["reject_reasons"]
+    for reason, count in _capped(list(reasons), list(reasons.values()), MAX_REASONS):
+        scrape.counter("rejected_by_reason", "Rejected messages by cause.", count, reason=reason)
+    if "label_delay" in summary:
+        _add_delay(scrape, summary["label_delay"])
+    if engine.state is not None:
+        age = max(time.time() - (engine.checkpointed_at or started), 0)
+        scrape.gauge("checkpoint_age_seconds", "Time since the last durable checkpoint.", age)
+
+
+def _add_delay(scrape: Scrape, delay: Mapping[str, Any]) -> None:
+    family = "histogram", "label_delay_seconds", "Time from an event to its label."
+    for bound, count in delay["buckets"].items():
+        scrape.add(*family, "_bucket", count, {"le": bound})
+    scrape.add(*family, "_count", delay["count"], {})
+    scrape.add(*family, "_sum", delay["sum"], {})
+
+
+def _add_source(scrape: Scrape, status: SourceStatus) -> None:
+    scrape.gauge("source_up", "1 while the source is reachable, else 0.", int(status.connected))
+    lag = dict(sorted(status.lag.items()))
+    for partition, count in _capped(list(lag), list(lag.values()), MAX_PARTITIONS):
+        scrape.gauge("lag_messages", "Messages not yet read.", count, partition=partition)

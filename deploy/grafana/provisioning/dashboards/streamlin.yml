@@ -1,0 +1,6 @@
+apiVersion: 1
+providers:
+  - name: streamlin
+    type: file
+    options:
+      path: /dashboards

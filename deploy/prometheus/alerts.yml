@@ -1,0 +1,90 @@
+# "Error" is the share of mistakes for a classifier, and the mean absolute error for a regressor.
+# Only the answering model has streamlin_learned_total, so challengers raise no alert.
+groups:
+  - name: streamlin
+    rules:
+      - record: model:streamlin_error:ratio_rate5m
+        expr: >-
+          (rate(streamlin_mistakes_total[5m]) or rate(streamlin_absolute_error_total[5m]))
+          / rate(streamlin_examples_total[5m])
+      - record: model:streamlin_error:ratio_rate1h
+        expr: >-
+          (rate(streamlin_mistakes_total[1h]) or rate(streamlin_absolute_error_total[1h]))
+          / rate(streamlin_examples_total[1h])
+      - record: model:streamlin_baseline_error:ratio_rate5m
+        expr: >-
+          (rate(streamlin_baseline_mistakes_total{baseline="constant"}[5m])
+          or rate(streamlin_baseline_absolute_error_total{baseline="constant"}[5m]))
+          / ignoring (baseline) rate(streamlin_examples_total[5m])
+      - record: model:streamlin_lag_messages:sum
+        expr: sum without (partition) (streamlin_lag_messages)
+
+      - alert: StreamlinWorseThanBaseline
+        expr: >-
+          model:streamlin_error:ratio_rate5m > 1.05 * model:streamlin_baseline_error:ratio_rate5m
+          and increase(streamlin_learned_total[5m]) >= 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} predicts worse than a constant guess"
+          runbook: docs/runbook.md#streamlinworsethanbaseline
+
+      # The share of the baseline keeps a rise from almost nothing to very little from firing.
+      - alert: StreamlinErrorJump
+        expr: >-
+          model:streamlin_error:ratio_rate5m
+          > 1.5 * model:streamlin_error:ratio_rate1h offset 5m
+          + 0.05 * model:streamlin_baseline_error:ratio_rate5m
+          and increase(streamlin_learned_total[5m]) >= 500
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The error of {{ $labels.model }} is far above that of the hour before"
+          runbook: docs/runbook.md#streamlinerrorjump
+
+      - alert: StreamlinStalled
+        expr: >-
+          streamlin_source_up == 0
+          or (model:streamlin_lag_messages:sum > 0
+          and rate(streamlin_events_total[5m]) + rate(streamlin_tombstones_total[5m]) == 0
+          unless rate(streamlin_labels_total[5m]) > 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} cannot reach its source, or reads nothing although messages wait"
+          runbook: docs/runbook.md#streamlinstalled
+
+      - alert: StreamlinLagGrowing
+        expr: >-
+          deriv(model:streamlin_lag_messages:sum[10m]) > 0
+          and model:streamlin_lag_messages:sum > 60 * (rate(streamlin_events_total[5m]) > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is over a minute behind, and falling further"
+          runbook: docs/runbook.md#streamlinlaggrowing
+
+      - alert: StreamlinRejects
+        expr: rate(streamlin_rejected_total[5m]) > 0.01 * rate(streamlin_events_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} rejects over 1% of its messages"
+          runbook: docs/runbook.md#streamlinrejects
+
+      - alert: StreamlinCheckpointStale
+        expr: streamlin_checkpoint_age_seconds > 600 and rate(streamlin_events_total[10m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} has read events but written no checkpoint for over ten minutes"
+          runbook: docs/runbook.md#streamlincheckpointstale
+
+      # A run that stops on purpose, as on a wrong format, exports none of the metrics above.
+      - alert: StreamlinDown
+        expr: up{job=~".*streamlin.*"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes"
+          runbook: docs/runbook.md#streamlindown

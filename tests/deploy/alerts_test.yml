@@ -1,0 +1,164 @@
+# For `promtool test rules`. Each test has a model "sick" that must fire and others that must not.
+rule_files:
+  - ../../deploy/prometheus/alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: worse than the baseline
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_examples_total{model="sick"}', values: 0+1000x30}
+      - {series: 'streamlin_learned_total{model="sick"}', values: 0+1000x30}
+      - {series: 'streamlin_mistakes_total{model="sick"}', values: 0+400x30}
+      - {series: 'streamlin_baseline_mistakes_total{model="sick", baseline="constant"}', values: 0+300x30}
+      - {series: 'streamlin_examples_total{model="regressor"}', values: 0+1000x30}
+      - {series: 'streamlin_learned_total{model="regressor"}', values: 0+1000x30}
+      - {series: 'streamlin_absolute_error_total{model="regressor"}', values: 0+9000x30}
+      - {series: 'streamlin_baseline_absolute_error_total{model="regressor", baseline="constant"}', values: 0+5000x30}
+      - {series: 'streamlin_examples_total{model="level"}', values: 0+1000x30}
+      - {series: 'streamlin_learned_total{model="level"}', values: 0+1000x30}
+      - {series: 'streamlin_mistakes_total{model="level"}', values: 0+10x30}
+      - {series: 'streamlin_baseline_mistakes_total{model="level", baseline="constant"}', values: 0+10x30}
+      - {series: 'streamlin_baseline_mistakes_total{model="level", baseline="previous_label"}', values: 0+1x30}
+      - {series: 'streamlin_examples_total{model="challenger"}', values: 0+1000x30}
+      - {series: 'streamlin_mistakes_total{model="challenger"}', values: 0+400x30}
+      - {series: 'streamlin_baseline_mistakes_total{model="challenger", baseline="constant"}', values: 0+300x30}
+      - {series: 'streamlin_examples_total{model="trickle"}', values: 0+2x30}
+      - {series: 'streamlin_learned_total{model="trickle"}', values: 0+2x30}
+      - {series: 'streamlin_mistakes_total{model="trickle"}', values: 0+2x30}
+      - {series: 'streamlin_baseline_mistakes_total{model="trickle", baseline="constant"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamlinWorseThanBaseline}
+      - eval_time: 25m
+        alertname: StreamlinWorseThanBaseline
+        exp_alerts:
+          - exp_labels: {model: sick, severity: warning}
+            exp_annotations:
+              summary: sick predicts worse than a constant guess
+              runbook: docs/runbook.md#streamlinworsethanbaseline
+          - exp_labels: {model: regressor, severity: warning}
+            exp_annotations:
+              summary: regressor predicts worse than a constant guess
+              runbook: docs/runbook.md#streamlinworsethanbaseline
+
+  - name: error jump and recovery
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_examples_total{model="sick"}', values: 0+1000x90}
+      - {series: 'streamlin_learned_total{model="sick"}', values: 0+1000x90}
+      - {series: 'streamlin_mistakes_total{model="sick"}', values: 0+50x60 3300+300x9 6050+50x20}
+      - {series: 'streamlin_baseline_mistakes_total{model="sick", baseline="constant"}', values: 0+400x90}
+      - {series: 'streamlin_examples_total{model="tiny"}', values: 0+1000x90}
+      - {series: 'streamlin_learned_total{model="tiny"}', values: 0+1000x90}
+      - {series: 'streamlin_mistakes_total{model="tiny"}', values: 0+1x60 63+3x29}
+      - {series: 'streamlin_baseline_mistakes_total{model="tiny", baseline="constant"}', values: 0+400x90}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: StreamlinErrorJump}
+      - eval_time: 66m
+        alertname: StreamlinErrorJump
+        exp_alerts:
+          - exp_labels: {model: sick, severity: warning}
+            exp_annotations:
+              summary: The error of sick is far above that of the hour before
+              runbook: docs/runbook.md#streamlinerrorjump
+      - {eval_time: 80m, alertname: StreamlinErrorJump}
+
+  - name: stalled
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_events_total{model="sick"}', values: 0+100x10 1000+0x20}
+      - {series: 'streamlin_tombstones_total{model="sick"}', values: 0+0x30}
+      - {series: 'streamlin_lag_messages{model="sick", partition="t/0"}', values: 5+0x10 100+100x20}
+      - {series: 'streamlin_source_up{model="sick"}', values: 1+0x30}
+      - {series: 'streamlin_source_up{model="cut"}', values: 1+0x10 0+0x20}
+      - {series: 'streamlin_events_total{model="idle"}', values: 1000+0x30}
+      - {series: 'streamlin_tombstones_total{model="idle"}', values: 0+0x30}
+      - {series: 'streamlin_lag_messages{model="idle", partition="t/0"}', values: 0+0x30}
+      - {series: 'streamlin_events_total{model="labelling"}', values: 1000+0x30}
+      - {series: 'streamlin_tombstones_total{model="labelling"}', values: 0+0x30}
+      - {series: 'streamlin_labels_total{model="labelling"}', values: 0+100x30}
+      - {series: 'streamlin_lag_messages{model="labelling", partition="t/0"}', values: 50+0x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: StreamlinStalled}
+      - eval_time: 25m
+        alertname: StreamlinStalled
+        exp_alerts:
+          - exp_labels: {model: sick, severity: critical}
+            exp_annotations:
+              summary: sick cannot reach its source, or reads nothing although messages wait
+              runbook: docs/runbook.md#streamlinstalled
+          - exp_labels: {model: cut, severity: critical}
+            exp_annotations:
+              summary: cut cannot reach its source, or reads nothing although messages wait
+              runbook: docs/runbook.md#streamlinstalled
+
+  - name: lag growing
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_events_total{model="sick"}', values: 0+6000x40}
+      - {series: 'streamlin_lag_messages{model="sick", partition="t/0"}', values: 0+500x40}
+      - {series: 'streamlin_lag_messages{model="sick", partition="t/1"}', values: 0+500x40}
+      - {series: 'streamlin_events_total{model="catching_up"}', values: 0+6000x40}
+      - {series: 'streamlin_lag_messages{model="catching_up", partition="t/0"}', values: 900000-5000x40}
+      - {series: 'streamlin_events_total{model="close"}', values: 0+6000x40}
+      - {series: 'streamlin_lag_messages{model="close", partition="t/0"}', values: 0+1x40}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamlinLagGrowing}
+      - eval_time: 30m
+        alertname: StreamlinLagGrowing
+        exp_alerts:
+          - exp_labels: {model: sick, severity: warning}
+            exp_annotations:
+              summary: sick is over a minute behind, and falling further
+              runbook: docs/runbook.md#streamlinlaggrowing
+
+  - name: rejects
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_events_total{model="sick"}', values: 0+1000x30}
+      - {series: 'streamlin_rejected_total{model="sick"}', values: 0+0x10 100+100x19}
+      - {series: 'streamlin_events_total{model="few"}', values: 0+1000x30}
+      - {series: 'streamlin_rejected_total{model="few"}', values: 0+2x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamlinRejects}
+      - eval_time: 25m
+        alertname: StreamlinRejects
+        exp_alerts:
+          - exp_labels: {model: sick, severity: warning}
+            exp_annotations:
+              summary: sick rejects over 1% of its messages
+              runbook: docs/runbook.md#streamlinrejects
+
+  - name: stale checkpoint
+    interval: 1m
+    input_series:
+      - {series: 'streamlin_events_total{model="sick"}', values: 0+1000x30}
+      - {series: 'streamlin_checkpoint_age_seconds{model="sick"}', values: 0+60x30}
+      - {series: 'streamlin_events_total{model="idle"}', values: 1000+0x30}
+      - {series: 'streamlin_checkpoint_age_seconds{model="idle"}', values: 0+60x30}
+      - {series: 'streamlin_events_total{model="fresh"}', values: 0+1000x30}
+      - {series: 'streamlin_checkpoint_age_seconds{model="fresh"}', values: 7+0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamlinCheckpointStale}
+      - eval_time: 20m
+        alertname: StreamlinCheckpointStale
+        exp_alerts:
+          - exp_labels: {model: sick, severity: critical}
+            exp_annotations:
+              summary: sick has read events but written no checkpoint for over ten minutes
+              runbook: docs/runbook.md#streamlincheckpointstale
+
+  - name: down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamlin", instance="sick"}', values: 1+0x5 0+0x10}
+      - {series: 'up{job="other", instance="foreign"}', values: 0+0x15}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: StreamlinDown}
+      - eval_time: 15m
+        alertname: StreamlinDown
+        exp_alerts:
+          - exp_labels: {job: streamlin, instance: sick, severity: critical}
+            exp_annotations:
+              summary: sick does not answer scrapes
+              runbook: docs/runbook.md#streamlindown

@@ -1,0 +1,138 @@
+"""A real Prometheus, scraping runs that real Kafka feeds."""
+
+import itertools
+import json
+import math
+import re
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import httpx2
+import yaml
+
+from tests.deploy.support import DEPLOY, program
+from tests.http.support import client_of, command, events, scrape
+from tests.kafka.broker import free_port
+from tests.kafka.cluster import wait_until
+
+WINDOW = "4s"
+
+
+@contextmanager
+def background(*line):
+    with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def prometheus(folder, clients):
+    """Start one with the shipped configuration, but faster; give a function that queries it."""
+    config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
+    config["global"] = {"scrape_interval": "500ms"}
+    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    targets = [f"127.0.0.1:{client.base_url.port}" for client in clients]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    options = f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/series"
+
+    def query(expression):
+        """The finite values of the result."""
+        try:
+            reply = client.get("/api/v1/query", params={"query": expression})
+        except httpx2.ConnectError:
+            return []
+        if reply.status_code == 503:  # still starting
+            return []
+        assert reply.status_code == 200, (expression, reply.text)
+        values = (float(series["value"][1]) for series in reply.json()["data"]["result"])
+        return list(filter(math.isfinite, values))
+
+    with (
+        background(program("prometheus"), *options, f"--web.listen-address={address}"),
+        client_of(f"http://{address}") as client,
+    ):
+        yield query
+
+
+def dashboard_queries():
+    panels = json.loads((DEPLOY / "grafana" / "streamlin.json").read_text())["panels"]
+    return [
+        target["expr"].replace("$instance", ".+").replace("$__rate_interval", WINDOW)
+        for panel in panels
+        for target in panel.get("targets", [])
+    ]
+
+
+def test_every_query_of_the_dashboard_returns_data(kafka, tmp_path):
+    program("prometheus")
+    orders, views, clicks = kafka.topic(partitions=3), kafka.topic(), kafka.topic()
+    runs = [
+        [orders, "--target=returned", "--challenger=logistic"],
+        [orders, "--target=price", "--task=regression", "--model=linear"],
+        [views, "--target=y", "--model=softmax", "--id=id", "--wait=1h"],
+    ]
+    runs[2].append(f"--labels={kafka.url(clicks)}")
+    done = threading.Event()
+
+    def feed_views_and_clicks():
+        for turn in itertools.count():
+            pairs = list(enumerate(events(50, seed=turn), 50 * turn))
+            kafka.produce(views, [b"not JSON", *({"id": n, **x} for n, (x, _) in pairs)])
+            kafka.produce(clicks, [{"id": n, "y": y} for n, (_, y) in pairs])
+            if done.wait(0.3):
+                return
+
+    with ExitStack() as stack:
+        producer = DEPLOY / "sample_producer.py"
+        stack.enter_context(background(sys.executable, producer, kafka.address, orders))
+        feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(feed_views_and_clicks)
+        stack.callback(done.set)
+        clients = []
+        for number, (topic, *options) in enumerate(runs):
+            line = "run", kafka.url(topic), *options, f"--state={number}", "--checkpoint-every=1s"
+            clients.append(stack.enter_context(command(tmp_path, *line))[1])
+        query = stack.enter_context(prometheus(tmp_path, clients))
+
+        wait_until(lambda: len(query(f"rate(streamlin_learned_total[{WINDOW}]) > 0")) == len(runs))
+        for expression in dashboard_queries():
+            wait_until(lambda expression=expression: query(expression), 20)
+
+        texts = [client.get("/metrics").text for client in clients]
+        rules = (DEPLOY / "prometheus" / "alerts.yml").read_text()
+        for name in re.findall(r"(?<!:)streamlin_\w+", rules):
+            assert query(name), name
+    feeding.result()
+    for text in texts:
+        subprocess.run([program("promtool"), "check", "metrics"], input=text.encode(), check=True)
+
+
+def test_a_flip_in_a_topic_shows_in_the_metrics_which_agree_with_the_summary(kafka, tmp_path):
+    topic = kafka.topic()
+    line = "run", kafka.url(topic), "--target=y", "--json"
+    with command(tmp_path, *line) as (process, client):
+
+        def after(n, seed, labels):
+            expected = scrape(client)("learned_total") + n
+            kafka.produce(topic, [x | {"y": y} for x, y in events(n, seed, labels)])
+            wait_until(lambda: scrape(client)("learned_total") == expected)
+            return scrape(client)
+
+        calm = after(10_000, 0, (False, True))
+        jump = after(500, 1, (True, False))
+        later = after(15_000, 2, (True, False))
+        assert client.get("/readyz").status_code == 200
+        process.send_signal(signal.SIGTERM)
+        summary = json.loads(process.communicate(timeout=60)[0])
+    assert (calm("drifts_total"), jump("drifts_total")) == (0, 1)
+    assert jump("recent_error_ratio") > 3 * calm("recent_error_ratio")
+    assert later("recent_error_ratio") < min(jump("recent_error_ratio") / 2, 0.1)
+    assert later("examples_total") == summary["learned"] == 25_500
+    assert later("mistakes_total") / 25_500 == later("error_ratio") == summary["error"]

@@ -1,0 +1,146 @@
+"""/metrics against the summary, river's metrics and promtool."""
+
+import math
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+from pytest import approx
+from streamlin.connectors.prometheus import Collector
+from streamlin.connectors.stream import SourceStatus
+
+import streamlin as sl
+from tests.http.support import Samples, events, trained
+from tests.support import require
+
+
+def exposition(*engines, **options):
+    registry = CollectorRegistry(auto_describe=True)
+    registry.register(Collector(*engines, **options))
+    return generate_latest(registry).decode()
+
+
+def assert_promtool_accepts(text):
+    require(shutil.which("promtool"), "promtool is not on the PATH")
+    done = subprocess.run(
+        ["promtool", "check", "metrics"], input=text.encode(), capture_output=True
+    )
+    assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+@pytest.fixture
+def everything(tmp_path):
+    """A scrape with every kind of metric."""
+    joining = sl.Engine(sl.AutoClassifier(), "clicks", tmp_path, wait=60)
+    for number, (x, y) in enumerate(events(50)):
+        joining.predict_one(x, id=number)
+        joining.label(number, y)
+    joining.count_unread(["bad_json", "bad_json", "not_object"], tombstones=4)
+    regressor = trained(sl.LinearRegression(), labels=(1.0, 3.0), name="prices")
+    source = SourceStatus(lag={"clicks/0": 7})
+    with joining:
+        joining.checkpoint()
+        return exposition(joining, regressor, status=lambda: source)
+
+
+def test_metrics_agree_with_rivers_and_with_the_summary():
+    from river import metrics
+
+    engine = trained(n=2, challengers={"rival": sl.Perceptron()})
+    before = Samples(exposition(engine))
+    accuracy, loss, recall = metrics.Accuracy(), metrics.LogLoss(), metrics.Recall()
+    for x, y in events(1000, seed=1):
+        accuracy.update(y, engine.model.predict_one(x))
+        recall.update(y, engine.model.predict_one(x))
+        loss.update(y, engine.model.predict_proba_one(x))
+        engine.learn_one(x, y)
+    after, summary = Samples(exposition(engine)), engine.summary()
+
+    def increase(name, **labels):
+        return after(name, model="default", **labels) - before(name, model="default", **labels)
+
+    assert increase("examples_total") == increase("learned_total") == 1000
+    assert increase("mistakes_total") / 1000 == approx(1 - accuracy.get())
+    assert increase("log_loss_total") / 1000 == approx(loss.get())
+    assert after("recent_error_ratio", model="default") == approx(1 - accuracy.get())
+    true = {"class": "true"}
+    share = increase("class_correct_total", **true) / increase("class_examples_total", **true)
+    assert share == approx(recall.get())
+    assert after("error_ratio", model="default") == summary["error"]
+    assert after("error_ratio", model="rival") == summary["challengers"]["rival"]["error"]
+    assert [s.labels["model"] for s in after.where("events_total")] == ["default"]
+
+
+def test_stream_join_and_source_metrics(everything):
+    value = Samples(everything)
+    expected = {"rejected_total": 3, "tombstones_total": 4, "events_joined_total": 50}
+    expected |= {"label_delay_seconds_count": 50, "source_up": 1, "lag_messages": 7}
+    assert {name: value(name, model="clicks") for name in expected} == expected
+    assert value("rejected_by_reason_total", reason="bad_json") == 2
+    assert value("checkpoint_age_seconds") >= 0
+    assert value("absolute_error_total") == approx(500 * value("mae", model="prices"))
+    assert not value.where("mistakes_total", model="prices")
+
+
+def test_promtool_finds_nothing(everything):
+    assert_promtool_accepts(everything)
+
+
+def test_the_reference_names_every_metric(everything):
+    reference = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    names = re.findall(r"^# TYPE streamlin_(?:recent_)?(\w+)", everything, re.MULTILINE)
+    assert [name for name in names if f"`{name}`" not in reference] == []
+
+
+def test_a_blank_engine_has_counters_at_zero_and_no_error_yet():
+    value = Samples(exposition(sl.Engine(sl.Perceptron())))
+    assert value("examples_total") == value("mistakes_total") == value("rejected_total") == 0
+    assert math.isnan(value("error_ratio"))
+
+
+def test_any_class_name_gives_a_series_of_its_own_that_parses():
+    labels = ["\ud800", "\\ud800", 'a"b', "a\nb", "a\\", 1, "1", "(other)", "x" * 150, "x" * 151]
+    engine = sl.Engine(sl.SoftmaxRegression(), name='\udfff"\n')
+    for label in labels:
+        engine.learn_one({"a": 1}, label)
+    text = exposition(engine)
+    names = [s.labels["class"] for s in Samples(text).where("class_examples_total")]
+    assert len(set(names)) == len(labels)
+    assert {'a"b', "a\nb", "a\\", "1", "1#6"} <= set(names)
+    assert_promtool_accepts(text)
+
+
+def test_series_are_capped_and_still_add_up():
+    engine = sl.Engine(sl.SoftmaxRegression(max_classes=10_000))
+    engine.process([{"a": 1}] * 10_000, list(range(10_000)))
+    engine.count_unread(map(str, range(1000)))
+    source = SourceStatus(lag={f"t/{n}": 1 for n in range(5000)})
+    value = Samples(exposition(engine, status=lambda: source))
+    for name, series, total in (
+        ("class_examples_total", 101, 10_000),
+        ("rejected_by_reason_total", 51, 1000),
+        ("lag_messages", 501, 5000),
+    ):
+        assert (len(value.where(name)), sum(s.value for s in value.where(name))) == (series, total)
+
+
+def test_two_engines_of_one_name_are_refused():
+    with pytest.raises(ValueError, match="'default'"):
+        Collector(trained(n=1), trained(n=1))
+
+
+def test_flipped_labels_show_as_a_drift_an_error_jump_and_a_recovery():
+    engine = trained(sl.AutoClassifier(), n=20_000)
+    calm = Samples(exposition(engine))
+    flipped = events(20_000, seed=1, labels=(True, False))
+    errors = []
+    for start in range(0, len(flipped), 200):
+        engine.process(*map(list, zip(*flipped[start : start + 200], strict=True)))
+        errors.append(engine.summary()["recent_error"])
+    assert calm("drifts_total") == 0
+    assert Samples(exposition(engine))("drifts_total") >= 1
+    assert max(errors[:5]) > 3 * calm("recent_error_ratio")
+    assert errors[-1] < min(max(errors) / 2, 0.1)
