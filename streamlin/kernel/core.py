@@ -195,7 +195,7 @@ class Core:
             self._turn.holder = 0
 
     def replay(self, rows: Any, labels: Any, weights: Any, out: Outcomes) -> None:
-        """`replay_one` for each row. A bad row is listed in `out.rejects`; a TaskError is raised."""
+        """`replay_one` for each row. A bad row goes to `out.rejects`; a TaskError is raised."""
         with self._turn:
             self._learn_rows(rows, labels, weights, out)
 

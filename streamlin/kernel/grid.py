@@ -10,7 +10,7 @@ from cython import Py_ssize_t, cast, p_double, p_longlong
 @cython.final
 @cython.cclass
 class Grid:
-    """A zero-filled table of 8-byte cells; cell (r, c) is `data[r * stride + c]`, or `ints[...]`."""
+    """A zero-filled table of 8-byte cells: (r, c) is at `r * stride + c` of `data` or `ints`."""
 
     def __init__(self, width: Py_ssize_t = 1, dtype: Any = np.float64) -> None:
         self._adopt(np.zeros((1, width), dtype))

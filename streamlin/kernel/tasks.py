@@ -214,8 +214,11 @@ class Classes(Task):
 
     @cython.cfunc
     def distribution(self, proba: p_double) -> dict[Any, float]:
+        shares = {}
         k: Py_ssize_t
-        return {self.classes[k]: proba[k] for k in range(len(self.classes))}
+        for k in range(len(self.classes)):
+            shares[self.classes[k]] = proba[k]
+        return shares
 
     def check(self, label: Any) -> Any:
         self.truth(label)

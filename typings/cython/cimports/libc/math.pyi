@@ -1,0 +1,4 @@
+from math import *  # noqa: F403
+
+NAN: float
+INFINITY: float

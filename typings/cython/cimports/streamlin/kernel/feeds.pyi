@@ -1,0 +1,1 @@
+from streamlin.kernel.feeds import *  # noqa: F403

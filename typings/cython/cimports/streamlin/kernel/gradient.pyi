@@ -1,0 +1,1 @@
+from streamlin.kernel.gradient import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.grid import *  # noqa: F403

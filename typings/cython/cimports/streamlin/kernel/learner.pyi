@@ -1,0 +1,1 @@
+from streamlin.kernel.learner import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.losses import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.outcomes import *  # noqa: F403

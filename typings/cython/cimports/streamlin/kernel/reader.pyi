@@ -1,0 +1,1 @@
+from streamlin.kernel.reader import *  # noqa: F403

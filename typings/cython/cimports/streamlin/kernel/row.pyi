@@ -1,0 +1,1 @@
+from streamlin.kernel.row import *  # noqa: F403

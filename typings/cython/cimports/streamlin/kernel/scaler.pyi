@@ -1,0 +1,1 @@
+from streamlin.kernel.scaler import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.tally import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.tasks import *  # noqa: F403

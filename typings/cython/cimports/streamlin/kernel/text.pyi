@@ -1,0 +1,1 @@
+from streamlin.kernel.text import *  # noqa: F403

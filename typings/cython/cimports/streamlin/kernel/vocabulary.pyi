@@ -1,0 +1,1 @@
+from streamlin.kernel.vocabulary import *  # noqa: F403

@@ -1,0 +1,1 @@
+from streamlin.kernel.weights import *  # noqa: F403
