@@ -1,0 +1,308 @@
+"""The learner that needs no tuning: three nested linear experts, blended as the stream shows."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, address, bint, double, p_double
+from cython.cimports.libc.math import fabs, floor
+from cython.cimports.streamlin.kernel.auto_blend import Blend, Target
+from cython.cimports.streamlin.kernel.auto_encoder import Encoder
+from cython.cimports.streamlin.kernel.auto_terms import AVERAGE, CELL, LATEST, QUICK
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.learner import Learner
+from cython.cimports.streamlin.kernel.row import Lesson, Row
+from cython.cimports.streamlin.kernel.scaler import CENTRE, FACTOR
+from cython.cimports.streamlin.kernel.vocabulary import NUMBER, Vocabulary
+
+if not cython.compiled:  # these are C constants of auto.pxd
+    FULL, ADDITIVE, LINEAR, EXPERTS = range(4)
+    LAST_MISS, RECENT_MISS, LAST_LABEL, ECHOES = range(4)
+
+SLOT_BYTES = 200  # scales and look-ups, with room to grow; the weights have their own budgets
+FIRST_LABELS = cython.declare(Py_ssize_t, 5)
+HEAVIEST = cython.declare(double, 1000.0)  # an example's weight, relative to the usual one
+FAINT = cython.declare(double, 0.02)  # a class whose probability is this near the truth
+GOLDEN_RATIO = cython.declare(double, 0.6180339887498949)
+
+
+@cython.final
+@cython.cclass
+class Auto(Learner):
+    """Each expert is trained on its own loss: LINEAR, ADDITIVE with curves, FULL with every term.
+
+    `steady` blends their averaged weights. `lively` corrects that with what has just happened:
+    the latest and the quick weights, and echoes of the last labels. As labels may come late, the
+    correction counts only as far as the event looks like the successor of the last one learned.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, regression: bint) -> None:
+        super().__init__()
+        self.encoder = Encoder(vocabulary, 30.0 if regression else 5.0)
+        self.target = Target(regression)
+        self.steady = Blend([0.0, 1 / 3, 1 / 3, 0.0])
+        self.lively = Blend([0.0] * 6)
+        self.sums = Grid(EXPERTS * CELL)
+        self.echoes = Grid(ECHOES)
+        self.spare = Grid()
+        self.scored = Grid(2)
+        self.scored_size: Py_ssize_t = 0
+        # A regressor learns the distance from the median of its first labels.
+        self.first_labels: list[float] = []
+        self.level: double = 0.0
+        self.usual_weight: double = 0.0
+        self.events: double = 0.0
+
+    @cython.ccall
+    def resize(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
+        self.encoder.resize(rows, columns)
+        if columns != self.columns:
+            self.steady.resize(columns)
+            self.lively.resize(columns)
+            self.sums.reserve(columns, EXPERTS * CELL)
+            self.echoes.reserve(columns, ECHOES)
+            self.spare.reserve(4 * columns, 1)
+        self.rows = rows
+        self.columns = self.target.columns = columns
+        self.scored_size = 0
+
+    @cython.cfunc
+    def score(self, row: Row, scores: p_double) -> None:
+        if not self._is_scored(row):
+            self.row: Row = row
+            self.encoder.encode(row)
+            self._weigh()
+        k: Py_ssize_t
+        for k in range(self.columns):
+            steady: double = self.steady.scores.data[k]
+            scores[k] = self.level + steady + self.freshness * (self.lively.scores.data[k] - steady)
+
+    @cython.cfunc
+    def _is_scored(self, row: Row) -> bint:
+        """Whether this row is the last one scored, as when `learn_one` follows `predict_one`."""
+        same: bint = row.size == self.scored_size
+        if row.size > self.scored.rows:
+            self.scored.reserve(row.size, 2)
+        self.scored_size = row.size
+        pairs: p_double = self.scored.data
+        i: Py_ssize_t
+        for i in range(row.size):
+            same &= (pairs[2 * i] == row.slots[i]) & (pairs[2 * i + 1] == row.values[i])
+            pairs[2 * i] = row.slots[i]
+            pairs[2 * i + 1] = row.values[i]
+        return same
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _weigh(self) -> cython.void:
+        encoder: Encoder = self.encoder
+        nudge: double = self._nudge()
+        expert: Py_ssize_t
+        k: Py_ssize_t
+        for k in range(self.columns):
+            sums: p_double = self.sums.data + k * EXPERTS * CELL
+            for expert in range(EXPERTS):
+                own: p_double = sums + expert * CELL
+                own[AVERAGE] = own[LATEST] = own[QUICK] = 0.0
+                encoder.plain.score(k, expert, own)
+                if expert != LINEAR:
+                    encoder.knots.score(k, expert, own)
+                    encoder.integers.score(k, expert, own)
+            encoder.hashed.score(k, FULL, sums)
+            opinions: p_double = self.steady.opinions.data + k * self.steady.size
+            for expert in range(EXPERTS):
+                opinions[expert] = sums[expert * CELL + AVERAGE]
+            opinions[EXPERTS] = opinions[FULL] + nudge
+        steady: p_double = self.steady.mix(self.columns)
+        for k in range(self.columns):
+            sums = self.sums.data + k * EXPERTS * CELL
+            echoes: p_double = self.echoes.data + k * ECHOES
+            opinions = self.lively.opinions.data + k * self.lively.size
+            opinions[0] = steady[k]
+            opinions[1] = sums[LATEST]
+            opinions[2] = steady[k] + sums[QUICK]
+            opinions[3] = steady[k] + echoes[LAST_MISS]
+            opinions[4] = steady[k] + echoes[RECENT_MISS]
+            opinions[5] = echoes[LAST_LABEL]
+        self.lively.mix(self.columns)
+        self.freshness: double = encoder.fields.freshness()
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _nudge(self) -> double:
+        """The constant whose share is the steady blend's intercept."""
+        return self.steady.error if self.target.regression else self.columns == 1
+
+    @cython.cfunc
+    def learn(self, row: Row, lesson: Lesson, scores: p_double) -> None:
+        self.scored_size = 0
+        self.events += 1
+        # Only the ratios of the examples' weights matter.
+        weight: double = lesson.weights[0]
+        if self.usual_weight:
+            weight = min(weight, HEAVIEST * self.usual_weight)
+        self.usual_weight += (weight - self.usual_weight) * max(1 / self.events, 1 / HEAVIEST)
+        target: Target = self.target
+        target.weight = weight / self.usual_weight
+        if target.regression and self.events <= FIRST_LABELS:
+            self._start(lesson.targets[0])
+        else:
+            target.value = lesson.targets[0] - self.level
+            if not target.regression:
+                target.value = lesson.targets[0] > 0
+                target.label = 0
+                k: Py_ssize_t
+                for k in range(self.columns):
+                    if lesson.targets[k] > 0:
+                        target.label = k
+            self.steady.learn(target)
+            self.lively.learn(target)
+            for k in range(EXPERTS):
+                self._train(k)
+            self._remember()
+        self.encoder.observe(row)
+
+    def _start(self, label: float) -> None:
+        """Take the level and the size of an error from medians, which a wild label cannot move."""
+        self.first_labels.append(label)
+        self.level = np.median(self.first_labels)
+        error = np.median(np.abs(np.subtract(self.first_labels, self.level)))
+        self.steady.error = self.lively.error = error
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _train(self, expert: Py_ssize_t) -> cython.void:
+        encoder: Encoder = self.encoder
+        target: Target = self.target
+        columns: Py_ssize_t = self.columns
+        misses: p_double = self.spare.data
+        quick_misses: p_double = misses + columns
+        k: Py_ssize_t
+        for k in range(columns):
+            misses[k] = self.sums.data[(k * EXPERTS + expert) * CELL + LATEST]
+            quick_misses[k] = self.lively.opinions.data[k * self.lively.size + 2]
+        target.misses(misses, misses)
+        if expert == FULL:
+            target.misses(quick_misses, quick_misses)
+        error: double = self.steady.error
+        pace: double = (8.0 if expert == LINEAR else 1.0) * (2.0 if columns > 1 else 1.0)
+        # Most of many classes are next to right. Each such column is trained only now and then,
+        # by as much more, so that rare classes stay calibrated.
+        turn: double = self.events * GOLDEN_RATIO
+        least: double = FAINT * (turn - floor(turn)) if columns > 1 else 0.0
+        for k in range(columns):
+            miss: double = misses[k]
+            quick_miss: double = quick_misses[k] if expert == FULL else 0.0
+            size: double = max(fabs(miss), fabs(quick_miss))
+            if size <= least:
+                continue
+            if columns > 1 and size < FAINT:
+                miss *= FAINT / size
+                quick_miss *= FAINT / size
+            quick_reach: double = 0.0
+            reach: double = encoder.plain.reach(k, expert, address(quick_reach))
+            if expert != LINEAR:
+                reach += encoder.knots.reach(k, expert, address(quick_reach))
+                reach += encoder.integers.reach(k, expert, address(quick_reach))
+            quick_gain: double = 0.0
+            if expert == FULL:
+                reach += encoder.hashed.reach(k, expert, address(quick_reach))
+                quick_gain = target.gain(quick_miss, error, 0.0) / max(1.0, target.weight)
+                quick_gain *= (0.8 if target.regression else 8.0) / quick_reach
+            gain: double = pace * target.gain(miss, error, pace * reach)
+            curvature: double = target.curvature(miss, error) * (0.25 if target.regression else 1.0)
+            encoder.plain.step(k, expert, gain, curvature, quick_gain)
+            if expert != LINEAR:
+                encoder.knots.step(k, expert, gain, curvature, quick_gain)
+                encoder.integers.step(k, expert, gain, curvature, quick_gain)
+            if expert == FULL:
+                encoder.hashed.step(k, expert, gain, curvature, quick_gain)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _remember(self) -> cython.void:
+        """Keep the label and the steady blend's misses, in the units of a score."""
+        target: Target = self.target
+        k: Py_ssize_t
+        for k in range(self.columns):
+            echoes: p_double = self.echoes.data + k * ECHOES
+            miss: double = self.steady.misses.data[k]
+            if target.regression:  # a wild label must not become the next prediction
+                miss = max(-20 * self.steady.error, min(20 * self.steady.error, miss))
+                echoes[LAST_LABEL] = self.steady.scores.data[k] + miss
+            else:
+                miss *= 4
+                echoes[LAST_LABEL] = (
+                    2 * (k == target.label) if self.columns > 1 else 2 * target.value - 1
+                )
+            echoes[LAST_MISS] = miss
+            echoes[RECENT_MISS] += 0.1 * (miss - echoes[RECENT_MISS])
+
+    def row_limit(self, columns: int, budget: int) -> int:
+        return budget // SLOT_BYTES
+
+    def extra_bytes(self) -> int:
+        return sum(terms.table.array.nbytes for terms in self.encoder.families().values())
+
+    def is_linear(self) -> bool:
+        return False
+
+    def split(self) -> None:
+        self.resize(self.rows, 2)
+        for terms in self.encoder.families().values():
+            terms.mirror()
+        self.echoes.array[:] = 0
+
+    def standard_matrix(self) -> Any:
+        return self.encoder.slot_cells()[..., AVERAGE]
+
+    def matrix(self) -> Any:
+        matrix = self.standard_matrix()
+        numbers = self.encoder.vocabulary.kinds.array[: self.rows, 0] == NUMBER
+        moments = self.encoder.scaler.moments.array[: self.rows][numbers]
+        matrix[numbers] *= moments[:, [FACTOR]]
+        matrix[0] += self.level - (matrix[numbers] * moments[:, [CENTRE]]).sum(axis=0)
+        return matrix
+
+    def shares(self) -> tuple[list[tuple[int, float, Any]], Any]:
+        """Split the last scores: (slot, value, shares) for each feature, then the echoes' shares.
+
+        A term that is made from several features is shared evenly among them.
+        """
+        row: Row = self.row
+        lively = self.freshness * self.lively.factors()
+        steady = self.steady.factors() * (1 - self.freshness + lively[[0, 2, 3, 4]].sum())
+        factors = np.zeros((EXPERTS, CELL))
+        factors[:, AVERAGE] = steady[:EXPERTS]
+        factors[FULL, AVERAGE] += steady[EXPERTS]
+        factors[FULL, [LATEST, QUICK]] = lively[1:3]
+        shares = {row.slots[i]: np.zeros(self.columns) for i in range(row.size)}
+        shares[0] += self.level + steady[EXPERTS] * self._nudge()
+        for terms, sources in self.encoder.trace(row):
+            for slots, share in zip(sources, terms.shares(factors), strict=True):
+                for slot in slots:
+                    shares[slot] += share / len(slots)
+        features = [(row.slots[i], row.values[i], shares[row.slots[i]]) for i in range(row.size)]
+        return features, self.echoes.array[: self.columns] @ lively[3:]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            **self.encoder.state(),
+            "steady": self.steady.state(),
+            "lively": self.lively.state(),
+            "echoes": self.echoes.copy(self.columns, ECHOES),
+            "first_labels": self.first_labels.copy(),
+            "level": self.level,
+            "usual_weight": self.usual_weight,
+            "events": self.events,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.encoder.restore(state)
+        self.steady.restore(state["steady"])
+        self.lively.restore(state["lively"])
+        self.echoes.fill(state["echoes"], self.columns, ECHOES)
+        self.first_labels = list(state["first_labels"])
+        self.level = state["level"]
+        self.usual_weight = state["usual_weight"]
+        self.events = state["events"]

@@ -1,0 +1,26 @@
+cimport cython
+from streamlin.kernel.grid cimport Grid
+from streamlin.kernel.learner cimport sigmoid, softmax
+
+cpdef enum:
+    MOST_OPINIONS = 6
+
+@cython.final
+cdef class Target:
+    cdef bint regression
+    cdef Py_ssize_t columns, label
+    cdef double value, weight
+
+    cdef void misses(self, double* scores, double* out) noexcept
+    cdef double curvature(self, double miss, double tolerance) noexcept
+    cdef double gain(self, double miss, double tolerance, double reach) noexcept
+
+@cython.final
+cdef class Blend:
+    cdef Py_ssize_t size
+    cdef double error, usual_error, events
+    cdef readonly Grid shares, doubts, opinions
+    cdef Grid scores, misses
+
+    cdef double* mix(self, Py_ssize_t columns) noexcept
+    cdef void learn(self, Target target) noexcept

@@ -1,0 +1,175 @@
+"""Auto's loss, and the small second-order learner that blends several opinions of a score."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_double
+from cython.cimports.libc.math import fabs
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.learner import sigmoid, softmax
+
+if not cython.compiled:  # these are C constants of auto_blend.pxd
+    MOST_OPINIONS = 6
+
+HUBER = cython.declare(double, 1.5)  # in mean absolute errors
+FIRST_DOUBT = 0.2
+DRIFT = cython.declare(double, 2e-6)  # doubt that each event adds to a share
+
+
+@cython.final
+@cython.cclass
+class Target:
+    """The example being learned, under cross-entropy or, for regression, Huber's loss.
+
+    `value` is the regression target or the binary label as 0 or 1; `label` is the true column.
+    """
+
+    def __init__(self, regression: bint) -> None:
+        self.regression = regression
+        self.columns: Py_ssize_t = 1
+        self.label: Py_ssize_t = 0
+        self.value: double = 0.0
+        self.weight: double = 1.0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def misses(self, scores: p_double, out: p_double) -> cython.void:
+        """Write the truth less the prediction, for each column."""
+        if self.columns == 1:
+            out[0] = self.value - (scores[0] if self.regression else sigmoid(scores[0]))
+            return
+        softmax(scores, self.columns, out)
+        k: Py_ssize_t
+        for k in range(self.columns):
+            out[k] = -out[k]
+        out[self.label] += 1
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def curvature(self, miss: double, error: double) -> double:
+        """Of the weighted loss, where `error` is the mean absolute error."""
+        size: double = fabs(miss)
+        if not self.regression:
+            return self.weight * size * (1 - size)
+        return self.weight * (HUBER * error / size if size > HUBER * error else 1.0)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def gain(self, miss: double, error: double, reach: double) -> double:
+        """The slope, damped so that a score which moves `reach` times as far does not overshoot."""
+        curvature: double = self.curvature(miss, error)
+        if self.regression:
+            return curvature * miss / (1 + curvature * reach)
+        # A confident mistake has next to no curvature, and would otherwise not be damped at all.
+        return self.weight * miss / (1 + max(curvature, 0.15 * self.weight * fabs(miss)) * reach)
+
+
+@cython.final
+@cython.cclass
+class Blend:
+    """Opinion 0, moved towards each other one by its share; a Kalman filter tracks the shares.
+
+    All columns have the same shares. Share 0 sharpens or softens a classifier's scores, which
+    keeps them calibrated. `doubts` is the covariance of the shares.
+    """
+
+    def __init__(self, shares: list[float]) -> None:
+        self.size: Py_ssize_t = len(shares)
+        self.shares = Grid(self.size)
+        self.shares.fill(shares, 1, self.size)
+        self.doubts = Grid(self.size)
+        self.doubts.fill(FIRST_DOUBT * np.eye(self.size), self.size, self.size)
+        self.error: double = 0.0  # a regressor's recent mean absolute error
+        self.usual_error: double = 0.0
+        self.events: double = 0.0
+        self.opinions = Grid(self.size)
+        self.scores = Grid()
+        self.misses = Grid()
+
+    def resize(self, columns: Py_ssize_t) -> None:
+        self.opinions.reserve(columns, self.size)
+        self.scores.reserve(columns, 1)
+        self.misses.reserve(columns, 1)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def mix(self, columns: Py_ssize_t) -> p_double:
+        """Each column's score, from its row of `opinions`."""
+        shares: p_double = self.shares.data
+        i: Py_ssize_t
+        k: Py_ssize_t
+        for k in range(columns):
+            opinions: p_double = self.opinions.data + k * self.size
+            score: double = opinions[0] * (1 + shares[0])
+            for i in range(1, self.size):
+                score += shares[i] * (opinions[i] - opinions[0])
+            self.scores.data[k] = score
+        return self.scores.data
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def learn(self, target: Target) -> cython.void:
+        """Follows `mix`, and leaves `misses` as they were for its scores."""
+        size: Py_ssize_t = self.size
+        misses: p_double = self.misses.data
+        target.misses(self.scores.data, misses)
+        miss: double = misses[target.label]
+        if miss == 0:
+            return
+        unit: double = 1.0
+        if target.regression:
+            self.events += 1
+            seen: double = min(fabs(miss), 10 * self.error) if self.error else fabs(miss)
+            self.usual_error += (seen - self.usual_error) / self.events
+            self.error += (seen - self.error) * max(0.01, 1 / self.events)
+            unit = self.error = max(self.error, 1e-6 * self.usual_error)
+
+        # Many classes are taken as two: the true one, against the others by their probability.
+        inputs = cython.declare(double[MOST_OPINIONS])
+        pulls = cython.declare(double[MOST_OPINIONS])
+        i: Py_ssize_t
+        j: Py_ssize_t
+        for i in range(size):
+            inputs[i] = 0.0
+        for j in range(target.columns):
+            opinions: p_double = self.opinions.data + j * size
+            part: double = misses[j] / miss / unit
+            inputs[0] += 0.0 if target.regression else part * opinions[0]
+            for i in range(1, size):
+                inputs[i] += part * (opinions[i] - opinions[0])
+
+        doubts: p_double = self.doubts.data
+        reach: double = 0.0
+        for i in range(size):
+            pull: double = 0.0
+            for j in range(size):
+                pull += doubts[i * size + j] * inputs[j]
+            pulls[i] = pull
+            reach += pull * inputs[i]
+        gain: double = target.gain(miss, self.error, reach) / unit
+        curvature: double = target.curvature(miss, self.error)
+        curvature /= 1 + curvature * reach
+        for i in range(size):
+            self.shares.data[i] += gain * pulls[i]
+            for j in range(size):
+                doubts[i * size + j] -= pulls[i] * pulls[j] * curvature
+            doubts[i * size + i] += DRIFT
+
+    def factors(self) -> Any:
+        """What each opinion is multiplied by."""
+        factors = self.shares.array[0].copy()
+        factors[0] += 1 - factors[1:].sum()
+        return factors
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "shares": self.shares.array.copy(),
+            "doubts": self.doubts.array.copy(),
+            "errors": np.array([self.error, self.usual_error, self.events]),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.shares.fill(state["shares"], 1, self.size)
+        self.doubts.fill(state["doubts"], self.size, self.size)
+        self.error, self.usual_error, self.events = state["errors"]

@@ -1,0 +1,28 @@
+cimport cython
+from streamlin.kernel.auto_terms cimport Terms
+from streamlin.kernel.grid cimport Grid
+from streamlin.kernel.vocabulary cimport CATEGORY, NUMBER, Vocabulary
+
+cpdef enum:
+    MOST_FIELDS = 64
+    MOST_PRODUCTS = 128
+    CROSSES = 32
+    DEEPEST = 5
+    GAPS = 5
+
+@cython.final
+cdef class Fields:
+    cdef Vocabulary vocabulary
+    cdef readonly list chosen, members
+    cdef dict leaders
+    cdef Py_ssize_t slots, size, products
+    cdef double damping
+    cdef long long events, window
+    cdef Grid leader, census, seats, pairs, picks, shifts, salts, memory, tallies
+    cdef double[MOST_FIELDS + 1] places
+    cdef double[MOST_FIELDS + 1] numbers
+
+    cdef void clear(self) noexcept
+    cdef void combine(self, Terms terms, double product_rate, double cross_rate) noexcept
+    cdef double freshness(self) noexcept
+    cdef observe(self, Py_ssize_t size, long long* slots)

@@ -1,0 +1,226 @@
+"""The fields that Auto combines with each other, and what they say about an event's age."""
+
+import zlib
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, cast, double, longlong, p_double, p_longlong, ulonglong
+from cython.cimports.libc.math import fabs
+from cython.cimports.streamlin.kernel.auto_terms import Terms
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.vocabulary import CATEGORY, NUMBER, Vocabulary
+
+if not cython.compiled:  # these are C constants of auto_fields.pxd
+    MOST_FIELDS, MOST_PRODUCTS, CROSSES, DEEPEST, GAPS = 64, 128, 32, 5, 5
+
+GOLDEN = cython.declare(ulonglong, 0x9E3779B97F4A7C15)
+CENSUS_EVERY = cython.declare(longlong, 1024)
+ANCHOR_EVERY = cython.declare(longlong, 512)
+MOST_CATEGORIES = 256  # a field with more is an id or a text, and its crosses would never recur
+RAREST = 1 / 8  # the share of recent events that a field must be in
+
+
+@cython.final
+@cython.cclass
+class Fields:
+    """Up to MOST_FIELDS common fields, each with a seat, and their products and crosses.
+
+    A field is known by its leader: a number's own slot, or its first category's. `places[seat]`
+    is where the current event lies along the field: in (-1, 1) for a number, far from that and
+    from each other for categories, at -2 if missing. Seat 0 takes all other fields. Every choice
+    goes by hashes of names, so that field order is of no account and separate models agree.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.leaders: dict[str, int] = {}
+        self.slots: Py_ssize_t = 1
+        self.events: longlong = 0
+        self.window: longlong = 0  # events since the last census
+        self.leader = Grid(1, np.int64)  # by slot; 0 for words, ids and shared slots
+        self.census = Grid(2, np.int64)  # by leader: its recent events, its categories
+        self.seats = Grid(1, np.int64)  # by leader
+        self.choose([])
+
+    def resize(self, slots: Py_ssize_t) -> None:
+        self.leader.reserve(slots, 1)
+        self.census.reserve(slots, 2)
+        self.seats.reserve(slots, 1)
+        slot: Py_ssize_t
+        for slot in range(self.slots, slots):
+            if self.vocabulary.kinds.ints[slot] == NUMBER:
+                self.leader.ints[slot] = slot
+            elif (
+                self.vocabulary.kinds.ints[slot] == CATEGORY and "=" in self.vocabulary.names[slot]
+            ):
+                leader: Py_ssize_t = self.leaders.setdefault(self.name(slot), slot)
+                self.census.ints[2 * leader + 1] += 1
+                if self.census.ints[2 * leader + 1] <= MOST_CATEGORIES:
+                    self.leader.ints[slot] = leader
+        self.slots = slots
+
+    def name(self, slot: Py_ssize_t) -> Any:
+        """The name of the field that a number or category belongs to."""
+        name = self.vocabulary.names[slot]
+        return name if self.vocabulary.kinds.ints[slot] == NUMBER else name.partition("=")[0]
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def clear(self) -> cython.void:
+        seat: Py_ssize_t
+        for seat in range(self.size + 1):
+            self.places[seat] = -2.0
+            self.numbers[seat] = 0.0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def combine(self, terms: Terms, product_rate: double, cross_rate: double) -> cython.void:
+        """Add the products of two numbers, and each cross: the event's cell in a shifted grid."""
+        if self.size < 2:
+            return
+        mask: ulonglong = terms.rows - 1
+        at: Py_ssize_t = terms.size
+        stride: Py_ssize_t = terms.table.stride
+        pair: p_longlong = self.pairs.ints
+        damping: double = self.damping
+        i: Py_ssize_t
+        for i in range(self.products):
+            value: double = damping * self.numbers[pair[0]] * self.numbers[pair[1]]
+            terms.starts[at] = (pair[2] & mask) * stride
+            terms.values[at] = value
+            terms.rates[at] = product_rate * value
+            pair += 3
+            at += 1
+        pick: Py_ssize_t = 0
+        for i in range(CROSSES):
+            key: ulonglong = self.salts.ints[i]
+            for _ in range(2 + i % (DEEPEST - 1)):
+                place: double = self.places[self.picks.ints[pick]]
+                key = (key + cast(longlong, 3 * place + self.shifts.data[pick])) * GOLDEN
+                pick += 1
+            terms.starts[at] = ((key >> 40) & mask) * stride
+            terms.values[at] = 1.0
+            terms.rates[at] = cross_rate
+            at += 1
+        terms.size = at
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def freshness(self) -> double:
+        """The chance that the event comes straight after the last one learned, not long after.
+
+        This is naive Bayes on each field's gap to that event. Learning tallies the gaps between
+        neighbours, and those to an anchor, an event that is some hundreds older.
+        """
+        odds: double = 20.0
+        seat: Py_ssize_t
+        for seat in range(1, self.size + 1):
+            gap: Py_ssize_t = _gap(self.places[seat] - self.memory.data[2 * seat])
+            tally: p_double = self.tallies.data + 2 * (seat * GAPS + gap)
+            odds *= (tally[0] + 20) / (tally[1] + 20)
+        return 1 - 1 / (1 + odds)
+
+    @cython.cfunc
+    def observe(self, size: Py_ssize_t, slots: p_longlong) -> None:
+        """Learn from the current event, which has these slots."""
+        i: Py_ssize_t
+        for i in range(1, self.size + 1):
+            remembered: p_double = self.memory.data + 2 * i
+            tally: p_double = self.tallies.data + 2 * i * GAPS
+            tally[2 * _gap(self.places[i] - remembered[0])] += 1
+            tally[2 * _gap(self.places[i] - remembered[1]) + 1] += 1
+            remembered[0] = self.places[i]
+            if self.events % ANCHOR_EVERY == 0:
+                remembered[1] = self.places[i]
+        for i in range(size):
+            self.census.ints[2 * self.leader.ints[slots[i]]] += 1
+        self.events += 1
+        self.window += 1
+        if self.window == CENSUS_EVERY or self.events & (self.events - 1) == 0:
+            self._take_census()
+
+    def _take_census(self) -> None:
+        events, categories = self.census.array[1 : self.slots].T
+        common = np.flatnonzero((events >= RAREST * self.window) & (categories <= MOST_CATEGORIES))
+        chosen = sorted((common + 1).tolist(), key=self._code)[:MOST_FIELDS]
+        self.census.array[:, 0] = self.window = 0
+        if chosen != self.chosen:
+            self.choose(chosen)
+
+    def _code(self, leader: Py_ssize_t) -> int:
+        name = str(self.name(leader)).encode(errors="surrogatepass")
+        return 2 * zlib.crc32(name) + (self.vocabulary.kinds.ints[leader] == NUMBER)
+
+    def choose(self, chosen: list[int]) -> None:
+        """Seat these leaders. Picks go to the lowest hashes, so a new field displaces few."""
+        self.chosen: list[int] = chosen
+        self.size: Py_ssize_t = len(chosen)
+        seats = np.arange(1, self.size + 1)
+        self.seats.array[:] = 0
+        self.seats.array[chosen, 0] = seats
+        codes = _scramble(np.array([0, *map(self._code, chosen)], np.uint64))
+
+        numbers = seats[self.vocabulary.kinds.array[chosen, 0] == NUMBER]
+        first, second = (numbers[side] for side in np.triu_indices(len(numbers), 1))
+        hashes = _scramble(codes[first] + codes[second])
+        pairs = np.column_stack([first, second, hashes.view(np.int64)])
+        pairs = pairs[np.argsort(hashes)[:MOST_PRODUCTS]]
+        self.pairs = _grid(pairs)
+        self.products: Py_ssize_t = len(pairs)
+        # Together, the products weigh about as much as the numbers themselves.
+        self.damping: double = 4 * (len(numbers) / max(1, len(pairs), len(numbers))) ** 0.5
+
+        draws = _scramble(codes + _scramble(np.arange(CROSSES, dtype=np.uint64))[:, None])
+        ranked = np.argsort(draws[:, 1:], axis=1) + 1
+        # With fewer fields than a cross is deep, a field comes again, and is cut finer.
+        crosses = [np.resize(order, 2 + i % (DEEPEST - 1)) for i, order in enumerate(ranked)]
+        picked = [
+            _scramble(draws[i, c] + np.arange(len(c), dtype=np.uint64))
+            for i, c in enumerate(crosses)
+        ]
+        self.picks = _grid(np.concatenate(crosses))
+        self.shifts = _grid(np.concatenate(picked) / 2.0**64 + 6)  # above 0, where casts round down
+        self.salts = _grid(np.array([hashes.sum() for hashes in picked]).view(np.int64))
+        # The seats of each term, in the order of `combine`.
+        self.members: list[Any] = [*pairs[:, :2], *crosses] if self.size > 1 else []
+        self.memory = _grid(np.zeros((self.size + 1, 2)))  # the last event's place, the anchor's
+        self.tallies = _grid(np.zeros((self.size + 1, GAPS, 2)))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "chosen": self.chosen.copy(),
+            "events": self.events,
+            "window": self.window,
+            "census": self.census.copy(self.slots, 1),
+            "memory": self.memory.array.copy(),
+            "tallies": self.tallies.array.copy(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.choose(list(state["chosen"]))
+        self.events = state["events"]
+        self.window = state["window"]
+        self.census.fill(state["census"], self.slots, 1)
+        self.memory.fill(state["memory"], self.memory.rows, 1)
+        self.tallies.fill(state["tallies"], self.tallies.rows, 1)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _gap(difference: double) -> Py_ssize_t:
+    distance: double = fabs(difference)
+    return (distance > 0.01) + (distance > 0.035) + (distance > 0.12) + (distance > 0.42)
+
+
+def _scramble(codes: Any) -> Any:
+    """Hash each of an array of 64-bit codes."""
+    for _ in range(3):
+        codes = (codes ^ (codes >> 29)) * np.uint64(GOLDEN) + np.uint64(1)
+    return codes ^ (codes >> 32)
+
+
+def _grid(cells: Any) -> Grid:
+    grid: Grid = Grid(1, cells.dtype)
+    grid.fill(cells, cells.size, 1)
+    return grid
