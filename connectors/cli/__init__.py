@@ -40,9 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _explain(error: Exception) -> tuple[str, int]:
     from streamlin.connectors.stream import RunError, UsageError
 
-    from streamlin.durable import OtherRunError
-
-    if isinstance(error, UsageError | OtherRunError):
+    if isinstance(error, UsageError):
         return str(error), 2
     if isinstance(error, RunError | StateError):
         return str(error), 1

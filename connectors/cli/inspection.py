@@ -65,7 +65,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     if classes := facts["classes"]:
         yield listing(f"Classes ({len(classes):,}):", classes)
     for role, names in facts["fields"].items():
-        yield listing(f"--{role}", [names] if isinstance(names, str) else names)
+        yield listing(
+            "Inputs:" if role == "inputs" else f"--{role}",
+            [names] if isinstance(names, str) else names,
+        )
     if heaviest := facts["heaviest"]:
         by_class = any(entry["class"] is not None for entry in heaviest)
         rows = [["Heaviest weights", "class" * by_class, "weight"]]

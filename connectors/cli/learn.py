@@ -14,7 +14,7 @@ from streamlin.connectors.cli.checks import check_run_options
 from streamlin.connectors.cli.driver import drive
 from streamlin.connectors.cli.models import REGRESSION, choose_models, task_of
 from streamlin.connectors.cli.options import USUAL_ADDRESS
-from streamlin.connectors.cli.saved import write_model
+from streamlin.connectors.cli.saved import read_model, write_model
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import LateRun, Run, RunSettings
 from streamlin.connectors.run.spelling import meaning
@@ -33,8 +33,9 @@ def learn(given: SimpleNamespace) -> None:
     check_run_options(given)
     if given.features:  # the model knows its fields by their names inside that object
         given.categorical = [name.removeprefix(f"{given.features}.") for name in given.categorical]
-    models = choose_models(given)
-    settings = _settings(given, next(iter(models.values())))
+    initial, tree = read_model(given.init) if given.init else (None, {})
+    models = choose_models(given, initial)
+    settings = _settings(given, next(iter(models.values())), Fields.saved_in(tree).inputs)
     on_kafka = kafka.is_kafka(given.source[0])
     address = given.listen or (USUAL_ADDRESS if on_kafka else "off")
     with ExitStack() as stack:
@@ -61,13 +62,12 @@ def learn(given: SimpleNamespace) -> None:
         drive(run, given.json, "-" in (given.output, given.rejects), lambda: _keep(run, given))
 
 
-def _settings(given: SimpleNamespace, model: Model) -> RunSettings:
-    categorical = tuple(dict.fromkeys([*given.categorical, *map(str, model.categorical)]))
+def _settings(given: SimpleNamespace, model: Model, inputs: tuple[str, ...]) -> RunSettings:
+    categorical = tuple(dict.fromkeys([*given.categorical, *(model.categorical or ())]))
     named = (given.target, given.weight, given.id, given.time, given.features)
     return RunSettings(
-        Fields(*named, ignore=given.ignore, categorical=categorical),
+        Fields(*named, ignore=given.ignore, categorical=categorical, inputs=inputs),
         optional=tuple(name for name in categorical if name not in given.categorical),
-        labels_among_events=bool(given.wait) and set(given.labels) <= set(given.source),
         checkpoint_every=given.checkpoint_every or (1.0 if given.exactly_once else 10.0),
         checkpoint_at_start=given.start != "earliest",
         accept_rejects=given.accept_rejects,
@@ -80,7 +80,7 @@ def _assemble(
 ) -> Run:
     source = places.open_source(given.source, settings.fields, given)
     labels = None
-    if given.labels and not settings.labels_among_events:
+    if set(given.labels) - set(given.source):
         labels = places.open_source(given.labels, settings.fields, given)
     transaction = None
     if given.exactly_once:
@@ -167,7 +167,7 @@ def _default_label(given: SimpleNamespace, model: Model) -> Any:
 
 def _keep(run: Run, given: SimpleNamespace) -> None:
     if given.save:
-        write_model(given.save, run.engine.model, run.splitter.as_spelled())
+        write_model(given.save, run.engine.model, run.fields)
         log.info("Saved the model to %s", given.save)
     if given.plot:
         plot.draw_curves(run.engine.reports(), Path(given.plot))

@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from river.base import Regressor
-from streamlin.connectors.cli.saved import read_model
 from streamlin.connectors.run.fields import hint
 from streamlin.connectors.stream import UsageError
 from streamlin.learners.base import Model
 
 import streamlin as sl
+
+Made = TypeVar("Made")
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 LEARNERS = {
@@ -28,12 +29,12 @@ WRAPPERS = {"ova": "OneVsAll", "ovo": "OneVsOne"}
 OPTIMIZERS = {"sgd": "SGD", "adagrad": "AdaGrad", "ftrl": "FTRL"}
 
 
-def choose_models(given: SimpleNamespace) -> dict[str, Model]:
+def choose_models(given: SimpleNamespace, initial: Model | None) -> dict[str, Model]:
     """The model that answers and then its challengers, by name."""
     for name, table in given.config.models.items():
         _kind(name, table)  # a misspelt table would otherwise be passed over in silence
-    if given.init:
-        name, model = _initial(given)
+    if initial is not None:
+        name, model = _initial_name(given, initial), initial
     else:
         name = given.model or ("logistic" if given.multiclass else "auto")
         tasks = LEARNERS[_kind(name, given.config.models.get(name, {}))]
@@ -45,7 +46,7 @@ def choose_models(given: SimpleNamespace) -> dict[str, Model]:
                 f"--challenger {name}: the run has a model of that name; for another of its kind,"
                 f' give the --config file a table such as [models.other] with model = "{name}"'
             )
-        models[name] = _build(name, task_of(model), model.categorical, given)
+        models[name] = _build(name, task_of(model), model.categorical or (), given)
     wrapped = any(type(each).__name__ in WRAPPERS.values() for each in models.values())
     if given.multiclass and not wrapped:
         raise UsageError(
@@ -64,18 +65,17 @@ def name_of(model: Model) -> str:
     return next((name for name, tasks in LEARNERS.items() if kind in tasks.values()), kind)
 
 
-def _initial(given: SimpleNamespace) -> tuple[str, Model]:
-    model, _ = read_model(given.init)
+def _initial_name(given: SimpleNamespace, model: Model) -> str:
     name = given.model or name_of(model)
     contradictions = {
         "--model": _kind(name, given.config.models.get(name, {})) != name_of(model),
         "--task": given.task not in (None, task_of(model)),
-        "--categorical": not {given.target, *model.categorical} >= set(given.categorical),
+        "--categorical": not {given.target, *(model.categorical or ())} >= set(given.categorical),
     }
     for option, contradicts in contradictions.items():
         if contradicts:
             raise UsageError(f"{option} does not fit the model in {given.init}, which is {model}")
-    return name, model
+    return name
 
 
 def _kind(name: str, table: Mapping[str, Any]) -> str:
@@ -96,14 +96,16 @@ def _build(name: str, task: str, categorical: tuple[str, ...], given: SimpleName
     where = f"[models.{name}]"
     if "optimizer" in table:
         table["optimizer"] = _optimizer(where, table["optimizer"])
-    learner = getattr(sl, tasks[task])
-    table.setdefault("categorical", tuple(field for field in categorical if field != given.target))
+    learner: type[Model] = getattr(sl, tasks[task])
+    if "categorical" in table:
+        raise UsageError(f"{where}: categorical is an option of the whole run, above the tables")
+    table["categorical"] = [field for field in categorical if field != given.target]
     if tasks[task] not in BINARY:
         return _construct(where, learner, table)
     multiclass = str(table.pop("multiclass", given.multiclass or ""))
     if multiclass and multiclass not in WRAPPERS:
         raise UsageError(f'{where}: multiclass is "ova" or "ovo", not {multiclass!r}')
-    wrapper = getattr(sl, WRAPPERS[multiclass or "ova"])
+    wrapper: type[Model] = getattr(sl, WRAPPERS[multiclass or "ova"])
     outer = {key: table.pop(key) for key in _parameters(wrapper) - _parameters(learner) & {*table}}
     if not multiclass:
         outer.setdefault("binary_first", True)
@@ -122,10 +124,15 @@ def _parameters(kind: Callable[..., Any]) -> set[str]:
     return set(inspect.signature(kind).parameters)
 
 
-def _construct(where: str, kind: Callable[..., Any], parameters: Mapping[str, Any]) -> Any:
-    for key in parameters.keys() - _parameters(kind):
-        known = hint(key, sorted(_parameters(kind)))
-        raise UsageError(f"{where}: {kind.__name__} has no parameter {key!r} ({known})")
+def _construct(where: str, kind: Callable[..., Made], parameters: Mapping[str, Any]) -> Made:
+    known = inspect.signature(kind).parameters
+    for key, value in parameters.items():
+        if key not in known:
+            raise UsageError(
+                f"{where}: {kind.__name__} has no parameter {key!r} ({hint(key, known)})"
+            )
+        if isinstance(known[key].default, bool) and not isinstance(value, bool):
+            raise UsageError(f"{where}: {key} is true or false, without quotes")
     try:
         return kind(**parameters)
     except (TypeError, ValueError, OverflowError) as error:

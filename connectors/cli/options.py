@@ -40,7 +40,7 @@ class _Option(click.Option):
 
 class _Argument(click.Argument):
     def __init__(self, *declarations: Any, **attributes: Any) -> None:
-        super().__init__(*declarations, required=True, type=_Words(), **attributes)
+        super().__init__(*declarations, **attributes | {"required": True, "type": _Words()})
         self.envvar = variable_of(self)
 
 

@@ -43,6 +43,8 @@ def open_source(places: Sequence[str], fields: Fields, given: SimpleNamespace) -
     settings = files.FileSettings(
         target=fields.target,
         verbatim=(*([fields.id] if fields.id else []), *fields.categorical),
+        ignored=fields.ignore,
+        known=(*fields.inputs, *fields.categorical),
         format=given.format,
         separator=given.separator,
         decimal=given.decimal,

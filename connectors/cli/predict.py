@@ -32,7 +32,7 @@ def predict(given: SimpleNamespace) -> None:
         id=asked.id or saved.id,
         features=asked.features or saved.features,
         ignore=(*asked.ignore, *saved.ignore),
-        categorical=tuple(map(str, model.categorical)),
+        categorical=model.categorical or (),
     )
     settings = RunSettings(
         fields,

@@ -66,7 +66,8 @@ class Committer:
         position = self._source.position()
         positions = {"source": position, "sinks": confirmed, **notes}
         if self._transaction or not routine:
-            self._engine.checkpoint(positions, self._transaction and self._transaction.commit)
+            commit = self._transaction.commit if self._transaction else None
+            self._engine.checkpoint(positions, commit)
             self._source.checkpointed(position)
         else:
             self._writing = self._engine.start_checkpoint(positions), position

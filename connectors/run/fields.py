@@ -11,7 +11,7 @@ from streamlin.connectors.files.settings import find_column, is_position, plain_
 from streamlin.connectors.run import paths
 from streamlin.connectors.stream import Batch, Reject, UsageError
 
-from streamlin.table import Column, Event, SparseTable, Table
+from streamlin.table import Column, Event, SparseTable, Table, events_of
 
 SAMPLED_EVENTS = 100  # of each batch, for the names that a missing field may have meant
 MOST_NAMES = 10_000
@@ -20,7 +20,7 @@ SEARCHED_EVENTS = 100_000  # after which a field that none of them had is no lon
 
 @dataclass(frozen=True)
 class Fields:
-    """Each attribute is the value of the option of its name."""
+    """The values of the options of these names."""
 
     target: str | None = None
     weight: str | None = None
@@ -29,13 +29,15 @@ class Fields:
     features: str | None = None
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # no option: the features that a saved model was given
 
     @classmethod
     def saved_in(cls, tree: Mapping[str, Any]) -> "Fields":
         """The fields of the run that wrote a checkpoint or a model file; none, if no run did."""
         positions = tree.get("positions")
         saved = positions.get("fields", {}) if isinstance(positions, dict) else {}
-        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()})
+        values: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in saved.items()}
+        return cls(**values)
 
     def note(self) -> dict[str, Any]:
         """What `saved_in` looks for among the positions."""
@@ -51,8 +53,8 @@ class Fields:
 
     def options(self) -> dict[str, str]:
         """The option that names each field."""
-        named = {}
-        for option, value in vars(self).items():
+        named: dict[str, str] = {}
+        for option, value in vars(replace(self, inputs=())).items():
             for name in value if isinstance(value, tuple) else [value]:
                 if name is not None:
                     named.setdefault(name, f"--{option}")
@@ -107,9 +109,10 @@ class Splitter:
     def as_spelled(self) -> Fields:
         """The same fields under the names that the source has for them."""
         fields, spelled = self.fields, self.spelled
-        single = {key: spelled.get(name, name) for key, name in vars(fields).items()}
+        roles = (fields.target, fields.weight, fields.id, fields.time)
+        target, weight, id, time = (name and spelled.get(name, name) for name in roles)
         ignore = tuple(spelled.get(name, name) for name in fields.ignore)
-        return Fields(**single | {"ignore": ignore})
+        return replace(fields, target=target, weight=weight, id=id, time=time, ignore=ignore)
 
     def split(self, batch: Batch) -> Examples:
         if isinstance(batch.rows, SparseTable):
@@ -117,7 +120,7 @@ class Splitter:
         if isinstance(batch.rows, Table) and not self._reaches_inside(batch.rows):
             batch.rows, taken = self._split_table(batch.partition, batch.rows)
         else:
-            events = _events(batch.rows) if isinstance(batch.rows, Table) else batch.rows
+            events = list(events_of(batch.rows))
             if self._sought and self.searched < SEARCHED_EVENTS:
                 self._seek(events)
             batch, taken = self._split_events(batch, events)
@@ -178,7 +181,8 @@ class Splitter:
                 self._names.update((name, None) for name, _ in paths.walk(message))
         for name in self._sought.keys() & set(self.fields.removed):
             names = [field for field in self._names if field not in self._options]
-            if not is_position(name) and (found := find_column(name, names)):
+            found = find_column(name, names) or find_column(inside + name, names)
+            if found and not is_position(name):
                 self.spelled[name] = found
                 del self._sought[name]
 
@@ -228,11 +232,6 @@ def _inner(message: Event, path: str) -> Any:
     """The value at the path, or False where there is none."""
     found = paths.locate(message, path)
     return found[0][found[1]] if found else False
-
-
-def _events(table: Table) -> list[Event]:
-    columns = [c if isinstance(c, list) else c.tolist() for c in table.columns.values()]
-    return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _pick(values: Sequence[Any], rows: list[int]) -> list[Any]:

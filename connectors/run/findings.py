@@ -2,16 +2,18 @@
 
 import logging
 from collections import Counter, defaultdict
+from itertools import islice
 
 from streamlin.connectors.run import paths
 from streamlin.connectors.stream import Reject
 
 from streamlin.kernel.reader import kind_of
-from streamlin.table import Rows
+from streamlin.table import Rows, Table
 
 log = logging.getLogger(__name__)
 
-SAMPLED_VALUES = 20_000
+SAMPLED_VALUES = 10_000
+SAMPLED_STRINGS = 10  # of each field
 FIRST_REJECTS = 5
 
 
@@ -19,7 +21,9 @@ class Findings:
     def __init__(self) -> None:
         # The first few, and after them the first of each further reason.
         self.rejects: list[tuple[str, Reject]] = []
+        self.inputs: dict[str, None] = {}  # the top-level names of the first features
         self._kinds: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._asked: Counter[tuple[str, type]] = Counter()
         self._sampled = 0
 
     @property
@@ -32,14 +36,21 @@ class Findings:
         }
 
     def note_rows(self, rows: Rows) -> None:
+        if isinstance(rows, Table) and not self.inputs:
+            self.inputs = dict.fromkeys(map(str, islice(rows.columns, SAMPLED_VALUES)))
         for event in rows if isinstance(rows, list) else ():
             if self._sampled >= SAMPLED_VALUES:
                 return
             self._sampled += len(event) + 1
+            self.inputs |= dict.fromkeys(islice(event, SAMPLED_VALUES))
             for name, value in paths.walk(event):
                 self._sampled += "." in name
-                if not isinstance(value, dict):
-                    self._kinds[name]["list" if isinstance(value, list) else kind_of(value)] += 1
+                if isinstance(value, dict):
+                    continue
+                # Asking the kernel is slow, and only the kind of a string depends on its value.
+                self._asked[name, type(value)] += 1
+                if self._asked[name, type(value)] <= (SAMPLED_STRINGS if type(value) is str else 1):
+                    self._kinds[name][kind_of(value)] += 1
 
     def note_rejects(self, partition: str, rejects: list[Reject]) -> None:
         reasons = {reject.reason for _, reject in self.rejects}

@@ -1,5 +1,6 @@
 """Poll, take apart, learn, write, and now and then commit."""
 
+import logging
 import threading
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -10,7 +11,7 @@ from streamlin.connectors.run.commits import Committer
 from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint
 from streamlin.connectors.run.findings import Findings
 from streamlin.connectors.run.guards import FieldGuard, Guard, RejectGuard
-from streamlin.connectors.run.records import prediction_records, reject_record
+from streamlin.connectors.run.records import Predictions, reject_record
 from streamlin.connectors.run.spelling import Spellings
 from streamlin.connectors.stream import Batch, Reject, Sink, Source, Transaction, UsageError
 
@@ -21,6 +22,8 @@ from streamlin.table import Table
 if TYPE_CHECKING:
     from streamlin.connectors.labels import LateLabels
 
+log = logging.getLogger(__name__)
+
 POLL_SECONDS = 0.1  # how long an idle run takes to notice a signal; a message ends the wait
 
 
@@ -29,7 +32,6 @@ class RunSettings:
     fields: Fields
     learn: bool = True
     optional: tuple[str, ...] = ()  # named fields that the source need not have
-    labels_among_events: bool = False  # late labels that share the events' source
     checkpoint_every: float = 10.0
     checkpoint_at_start: bool = False  # where the start, such as "latest", cannot be found again
     accept_rejects: bool = False
@@ -55,10 +57,12 @@ class Run:
         self.spellings = Spellings(lambda: self._classes or ())
         self._settings = settings
         self._output = output
+        self._predictions = Predictions(engine.model, engine.default_label)
         self._rejects = rejects
         sinks = {name: sink for name, sink in [("output", output), ("rejects", rejects)] if sink}
         self._committer = Committer(engine, source, sinks, settings.checkpoint_every, transaction)
         self.resumed = engine.summary()["events"] > 0
+        self._before = Fields.saved_in({"positions": engine.positions})
         self._reject_guard = RejectGuard(engine.state is not None, self.resumed)
 
     def start(self) -> None:
@@ -78,13 +82,18 @@ class Run:
                     self._commit(routine=True)
                 self._committer.settle()
         except TaskError as error:
-            advice = (
-                "" if "--task" in str(error) else "; to predict a number, use --task regression"
-            )
+            quantity = error.reason in ("fractional_label", "too_many_classes")
+            advice = " (--task regression)" if quantity else ""
             raise UsageError(f"{error}{advice}") from None
         for guard in guards:
             guard.check(ending=True)
         self._commit()
+
+    @property
+    def fields(self) -> Fields:
+        """The fields to save with the model: as the source spells them, and with the inputs."""
+        inputs = self._before.inputs or self._settings.fields.inputs or self.findings.inputs
+        return replace(self.splitter.as_spelled(), inputs=tuple(inputs))
 
     @property
     def _classes(self) -> list[Any] | None:
@@ -94,8 +103,7 @@ class Run:
     def _guards(self) -> list[Guard]:
         guards: list[Guard] = [] if self._settings.accept_rejects else [self._reject_guard]
         if not self._settings.accept_missing_fields:
-            before = Fields.saved_in({"positions": self.engine.positions}).options()
-            proven = before if self.resumed else {}
+            proven = self._before.options() if self.resumed else {}
             guards += [FieldGuard(splitter, proven) for splitter in self._splitters()]
         return guards
 
@@ -103,19 +111,17 @@ class Run:
         return [self.splitter]
 
     def _commit(self, routine: bool = False) -> None:
-        self._committer.commit(self.splitter.as_spelled().note(), routine)
+        self._committer.commit(self.fields.note(), routine)
 
     def _step(self) -> None:
         for batch in self.source.poll(POLL_SECONDS):
             examples = self._read(self.splitter, batch)
             batch = examples.batch
-            self.findings.note_rows(batch.rows)
+            self._look_at(batch)
             outcomes = self.engine.process(batch.rows, examples.labels, examples.weights)
             if self._output:
                 where = repeat(batch.partition), batch.offsets
-                self._output.write(
-                    prediction_records(outcomes, self._classes, *where, examples.ids)
-                )
+                self._output.write(self._predictions.records(outcomes, *where, examples.ids))
             self._turn_away(batch, outcomes.rejects)
 
     def _read(self, splitter: Splitter, batch: Batch) -> Examples:
@@ -133,6 +139,23 @@ class Run:
         if examples.labels is not None and not as_written:
             examples.labels = self.spellings.unify(examples.labels)
         return examples
+
+    def _look_at(self, batch: Batch) -> None:
+        """Note the features, and compare the first ones with those that a saved model knows."""
+        first = not self.findings.inputs
+        self.findings.note_rows(batch.rows)
+        expected, found = self._settings.fields.inputs, self.findings.inputs
+        if not (first and found and (absent := [name for name in expected if name not in found])):
+            return
+        is_table, none = isinstance(batch.rows, Table), len(absent) == len(expected)
+        problem = (
+            f"{batch.partition} lacks {len(absent):,} of the model's {len(expected):,} fields,"
+            f" such as {absent[0]!r} ({hint(absent[0], found)})"
+        )
+        if is_table and none and not self._settings.accept_missing_fields:
+            raise UsageError(f"{problem}; --accept-missing-fields goes on without them")
+        if is_table or none:  # one event may well leave out some
+            log.warning("%s", problem)
 
     def _turn_away(self, batch: Batch, refused: list[tuple[int, InputError]]) -> None:
         """Report the messages that could not be decoded, and those that the model refused."""
@@ -157,7 +180,7 @@ class LateRun(Run):
     def start(self) -> None:
         fields = self._settings.fields
         # Events have no target, unless labels come among them.
-        shared = self._settings.labels_among_events
+        shared = self.source.shared
         self.splitter = Splitter(fields, [] if shared else [fields.target], bare_labels=shared)
         self._label_splitter = Splitter(
             replace(fields, weight=None, features=None, ignore=(), categorical=())
@@ -176,12 +199,10 @@ class LateRun(Run):
             read = self._read(self._label_splitter if of_labels else self.splitter, batch)
             batch = read.batch
             if not of_labels:
-                self.findings.note_rows(batch.rows)
+                self._look_at(batch)
             columns = read.labels, read.weights, read.ids, read.times
             self._turn_away(batch, self.source.add(batch, batch.rows, *columns))
         answers = self.source.release()
         if self._output and len(answers.outcomes):
             where = answers.partitions, answers.offsets
-            self._output.write(
-                prediction_records(answers.outcomes, self._classes, *where, answers.ids)
-            )
+            self._output.write(self._predictions.records(answers.outcomes, *where, answers.ids))

@@ -1,58 +1,66 @@
 """The records that go to --output and --rejects."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+from river.base import Regressor
 from streamlin.connectors.stream import Record, Reject
 
 from streamlin.kernel.outcomes import Outcomes
-from streamlin.table import Column
+from streamlin.learners.base import Model
+from streamlin.table import Column, Floats
 
 
-def prediction_records(
-    outcomes: Outcomes,
-    classes: Sequence[Any] | None,
-    partitions: Iterable[str],
-    offsets: Iterable[int],
-    ids: Column | None,
-) -> list[Record]:
-    """One record for each event that was not rejected. A regressor has no `classes`."""
-    guesses = outcomes.guess
-    unknown = np.isnan(guesses)  # before the first label
-    places = zip(partitions, map(int, offsets), strict=False)
-    if classes is None:
-        values = np.where(unknown, None, guesses).tolist()  # type: ignore[call-overload]
-        records = [
-            {"source": partition, "offset": offset, "prediction": value}
-            for (partition, offset), value in zip(places, values, strict=False)
-        ]
-    else:
-        labels = [*classes, None]
-        indices = np.where(unknown, -1, guesses).astype(int).tolist()
-        # A class that came later in the batch has no probability, as in a batch that ended before.
-        proba = outcomes.proba
-        named = [index for index, label in enumerate(labels[: proba.shape[1]]) if label is not None]
-        names = [class_name(classes[index]) for index in named]
-        records = [
-            {
-                "source": partition,
-                "offset": offset,
-                "prediction": labels[index],
-                "probabilities": dict(zip(names, row, strict=False)),
-            }
-            for (partition, offset), index, row in zip(
-                places, indices, proba[:, named].tolist(), strict=False
-            )
-        ]
-    if ids is not None:
-        records = [
-            {"id": name, **record} for name, record in zip(_plain_ids(ids), records, strict=True)
-        ]
-    if rejected := {row for row, _ in outcomes.rejects}:
-        return [record for row, record in enumerate(records) if row not in rejected]
-    return records
+class Predictions:
+    """Makes a record of each outcome that is not a reject. Give it every outcome, in order."""
+
+    def __init__(self, model: Model, default: Any = None) -> None:
+        """`default` is the prediction while the model has learned nothing."""
+        self._model = model
+        self._default = default
+        self._known = set() if isinstance(model, Regressor) else set(model.classes)
+
+    def records(
+        self, outcomes: Outcomes, sources: Iterable[str], offsets: Iterable[int], ids: Column | None
+    ) -> list[Record]:
+        places = zip(sources, map(int, offsets), strict=False)
+        if isinstance(self._model, Regressor):
+            values = np.where(np.isnan(outcomes.guess), self._default, outcomes.guess).tolist()
+            records = [
+                {"source": source, "offset": offset, "prediction": value}
+                for (source, offset), value in zip(places, values, strict=False)
+            ]
+        else:
+            classes = self._model.classes
+            labels = [*classes, self._default]
+            guesses = np.nan_to_num(outcomes.guess, nan=-1).astype(int).tolist()
+            records = [
+                {"source": source, "offset": offset, "prediction": labels[k], "probabilities": each}
+                for (source, offset), k, each in zip(
+                    places, guesses, self._probabilities(outcomes.proba, classes), strict=False
+                )
+            ]
+        if ids is not None:
+            named = zip(_plain_ids(ids), records, strict=True)
+            records = [{"id": name, **record} for name, record in named]
+        if rejected := {row for row, _ in outcomes.rejects}:
+            return [record for row, record in enumerate(records) if row not in rejected]
+        return records
+
+    def _probabilities(self, proba: Floats, classes: list[Any]) -> list[dict[str, float]]:
+        columns = [k for k, label in enumerate(classes[: proba.shape[1]]) if label is not None]
+        names = [class_name(classes[k]) for k in columns]
+        rows = list(map(dict, map(zip, repeat(names), proba[:, columns].tolist())))
+        # Events before a class's first label do not list it, wherever the batch began.
+        for k, name in zip(columns, names, strict=True):
+            if classes[k] not in self._known:
+                for row in rows[: np.count_nonzero(proba[:, k].cumsum() == 0)]:
+                    row.pop(name, None)
+        self._known = set(classes)
+        return rows
 
 
 def reject_record(partition: str, reject: Reject) -> Record:

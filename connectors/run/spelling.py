@@ -44,7 +44,7 @@ class Spellings(dict[Any, Any]):
                 return labels
             labels = labels.tolist()
         try:
-            return list(map(self.__getitem__, labels))  # type: ignore[arg-type]
+            return list(map(self.__getitem__, labels))
         except TypeError:  # a list or an object, which the model will reject
             return [label if isinstance(label, list | dict) else self[label] for label in labels]
 
