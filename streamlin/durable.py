@@ -6,8 +6,9 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from streamlin.archive import Tree
@@ -84,15 +85,22 @@ class Keeper:
 
     def _finish(self, name: str, tree: Tree, commit: Callable[[str], None] | None) -> None:
         try:
-            self._files.stage(name, tree)
+            with self._disk_errors():
+                self._files.stage(name, tree)
             if commit is not None:
                 commit(name)
-            self._note(name, tree, self._files.publish(name))
+            with self._disk_errors():
+                self._note(name, tree, self._files.publish(name))
+        finally:
+            self._writing.release()
+
+    @contextmanager
+    def _disk_errors(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             reason = error.strerror or error
             raise StateError(f"cannot write a checkpoint in {self.directory}: {reason}") from error
-        finally:
-            self._writing.release()
 
     def _note(self, name: str, tree: Tree, oldest_kept: int) -> None:
         self.name, self.written_at, self.positions = name, tree["written_at"], tree["positions"]

@@ -210,6 +210,11 @@ class Engine:
         """Like `checkpoint`, but it returns once the state is copied, and a thread writes it."""
         return self._keeper_for(positions).start_writing(partial(self._snapshot, positions))
 
+    def touch(self) -> None:
+        """Say that nothing has changed since the last checkpoint, so that it does not age."""
+        if self._keeper:
+            self._keeper.touch()
+
     def close(self) -> None:
         """Write the last checkpoint and free the state. If the write fails, call it again."""
         if self._timer:
@@ -287,7 +292,7 @@ class Engine:
         # Copies of one state would push out the older checkpoints, which a rollback needs.
         assert self._keeper is not None
         if (progress := self._progress()) == self._saved_progress:
-            self._keeper.touch()
+            self.touch()
         else:
             self._keeper.write(partial(self._snapshot, None))
             self._saved_progress = progress

@@ -91,7 +91,9 @@ class Join:
         predictions = Predictions()
         records, done = arrivals.records.tobytes(), 0
         while done < len(arrivals.events):
-            self._begin()
+            self._require_whole()
+            self._shelf.spill_if_full()  # first, so that a full disk leaves nothing half done
+            self._half_done = True
             start = done
             steps, done = self._ledger.feed(records, start, _STEPS_AT_ONCE)
             labels = int(np.count_nonzero(arrivals.records["kind"][start:done] == LABEL))
@@ -103,7 +105,8 @@ class Join:
 
     def settle(self, horizon: float) -> bool:
         """End some of the waits that are over by `horizon`. Returns whether that was all."""
-        self._begin()
+        self._require_whole()
+        self._half_done = True
         steps, finished = self._ledger.settle(horizon, _STEPS_AT_ONCE)
         self._carry_out(steps, Predictions())
         return bool(finished)
@@ -133,11 +136,6 @@ class Join:
 
     def close(self) -> None:
         self._shelf.close()
-
-    def _begin(self) -> None:
-        self._require_whole()
-        self._shelf.spill_if_full()  # first, so that a full disk leaves nothing half done
-        self._half_done = True
 
     def _require_whole(self) -> None:
         if self._half_done:
