@@ -21,6 +21,10 @@ logger = logging.getLogger(__name__)
 Snapshot = Callable[[int, int], Tree]
 
 
+class OtherRunError(StateError):
+    """A sound state that was made for another source, target or model."""
+
+
 class Keeper:
     """Writes one checkpoint at a time. The stream stops only for the snapshot, a copy in memory."""
 
@@ -54,7 +58,7 @@ class Keeper:
                 self.require_same(what, then.get(key), now.get(key), f"{key} ")
         elif then != now:
             other = f"another {what}: {part}{json.dumps(then)}, not {json.dumps(now)}"
-            raise StateError(
+            raise OtherRunError(
                 f"the state {self.directory} was made for {other}"
             )
 
