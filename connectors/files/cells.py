@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from streamlin.connectors.files.dates import as_iso
 
 from streamlin.errors import InputError
 from streamlin.kernel.digits import read_cells
@@ -40,7 +41,8 @@ def readings(text: str) -> dict[str, float]:
     """The number that a spreadsheet would see in the text, under each decimal mark that fits."""
     if len(text) > 64:
         return {}
-    dressed = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    dressed = _DRESSED.fullmatch("-" + text[:-1] if text.endswith("-") else text)
     if not dressed:
         return {}
     bracket, sign, digits, percent = dressed.groups()
@@ -65,20 +67,6 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return bool(numbers) and (half or len(numbers) >= 0.8 * len(counts))
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that some cell cannot be read without."""
-    marks: set[str] = set()
-    for cell in cells:
-        if "," in cell or ("." in cell and "." not in marks):
-            found = readings(cell)
-            marks.update(found if len(found) == 1 else ())
-    return marks
-
-
-def is_ambiguous(text: str) -> bool:
-    return len(set(readings(text).values())) > 1
-
-
 @dataclass(frozen=True)
 class CellRule:
     """How the cells of one column are read."""
@@ -90,6 +78,7 @@ class CellRule:
     numeric: bool = False  # its first rows hold mostly numbers, or nothing
     stand_ins: bool = False  # "-", "none", "#DIV/0!" and the like are missing too
     decimal: str | None = None
+    date_format: str | None = None
 
     @cached_property
     def point(self) -> int:
@@ -116,6 +105,8 @@ class CellRule:
             return None
         if self.verbatim:
             return text
+        if self.date_format:
+            return as_iso(text, self.date_format) or text
         if self.numeric:
             if (self.decimal != "," or "." not in text) and _PLAIN.fullmatch(text):
                 return float(text)

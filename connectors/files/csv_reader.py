@@ -28,7 +28,11 @@ def find_layout(blocks: Blocks, settings: FileSettings) -> Layout | None:
     while True:
         head = [line.decode(errors="surrogateescape") for line in blocks.head()]
         layout = read_layout(head, settings)
-        if (layout and any(layout.samples)) or blocks.ended or len(blocks.data) >= HEAD_BYTES:
+        if (
+            (layout and any(layout.samples.values()))
+            or blocks.ended
+            or len(blocks.data) >= HEAD_BYTES
+        ):
             break
         blocks.read()
     if layout and layout.header and not _is_utf8(layout.header.cells):
@@ -41,9 +45,9 @@ class CsvReader:
         self._blocks, self._layout = blocks, layout
         self._rules = layout.rules
         self._header = blocks.head()[layout.header.start].strip() if layout.header else None
+        self._named = len(layout.samples)
         self._kinds = {
-            rule.name: _kind(rule, sample)
-            for rule, sample in zip(self._rules[: layout.least_width], layout.samples, strict=False)
+            rule.name: _kind(rule, layout.samples[rule.name]) for rule in self._rules[: self._named]
         }
         self._strays = Counter[str]()  # per column of numbers, the cells that are none
         self._first_stray: dict[str, str] = {}
@@ -65,7 +69,7 @@ class CsvReader:
             blocks.take(blocks.data.find(b"\n") + 1 or len(blocks.data))
         for batch in blocks.batches(self._parse):
             if isinstance(batch.rows, Table):
-                for rule in self._rules[self._layout.least_width :]:
+                for rule in self._rules[self._named :]:
                     del batch.rows.columns[rule.name]
                 self._count_strays(batch.rows, batch)
             yield batch
@@ -85,7 +89,7 @@ class CsvReader:
 
     def _overflows(self, table: Table) -> bool:
         """Whether a value stands in one of the last columns, which have no name."""
-        unnamed = list(table.columns.values())[self._layout.least_width :]
+        unnamed = list(table.columns.values())[self._named :]
         return any(value is not None for column in unnamed for value in column)
 
     def _parse_by_row(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
@@ -130,7 +134,7 @@ class CsvReader:
             raise InputError("a quote is not closed", "bad_row")
         if not original.isascii() and not _is_utf8(cells):
             raise InputError(f"the row is {NOT_UTF8}", "bad_encoding")
-        width, least = len(self._rules), self._layout.least_width
+        width, least = len(self._rules), self._named
         if len(cells) == width == least:
             return cells
         if len(cells) < least or any(map(str.strip, cells[least:])):

@@ -10,9 +10,7 @@ from streamlin.kernel.reader import kind_of
 SAMPLED = 200
 # Text that a person may expect to be more than a category.
 _LOOKALIKES = {
-    "dates, but not in the form 2024-01-31": re.compile(
-        r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d+/\d+/\d+)(?: .*)?"
-    ),
+    "dates in an unclear form": re.compile(r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d+/\d+/\d+)(?: .*)?"),
     "numbers with a unit": re.compile(r"[+-]?[\d.,]+(?: [^\d\s]{1,5}|[kmc]?[gmlsh]|°[CF]?)"),
 }
 

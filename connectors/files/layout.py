@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 from streamlin.connectors.files.cells import (
     CellRule,
-    ambiguity,
-    decimal_marks,
-    is_ambiguous,
     is_number,
     mostly_numbers,
 )
+from streamlin.connectors.files.columns import cell_rules
 from streamlin.connectors.files.records import BLANKS, split_records
 from streamlin.connectors.files.settings import (
     FileSettings,
-    find_column,
     is_position,
     plain_name,
     respell,
@@ -48,8 +45,8 @@ class Layout:
     first_line: int  # the index of the line at which the data starts
     skipped: list[int]  # the indices of titles and units
     rules: list[CellRule]
-    least_width: int  # the columns after these have neither name nor values, and may be left out
-    samples: list[list[str]]  # per column, the values of the first rows
+    # The first values of each column, but for those at the end that have neither name nor value.
+    samples: dict[str, list[str]]
 
 
 def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
@@ -76,9 +73,10 @@ def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
     names = respell(names, settings.known)
     first_line = data[0].start if data else rows[-1].stop
     skipped = [row.start for row in rows if row.start < first_line and row is not header]
-    rules = _rules(names[:least_width], columns[:least_width], separator, missing, settings)
+    samples = dict(zip(names[:least_width], columns, strict=False))
+    rules = cell_rules(samples, separator, missing, settings)
     rules += [CellRule(name, frozenset([""])) for name in names[least_width:]]
-    return Layout(separator, header, first_line, skipped, rules, least_width, columns)
+    return Layout(separator, header, first_line, skipped, rules, samples)
 
 
 def _rows(lines: Sequence[str], separator: str, most: int) -> list[Row]:
@@ -215,34 +213,3 @@ def _unique(names: list[str], target: str | None) -> list[str]:
             names[at] = f"{name} ({counts[name]})"
         counts[names[at]] += 1
     return names
-
-
-def _rules(
-    names: list[str],
-    columns: list[list[str]],
-    separator: str,
-    missing: frozenset[str],
-    settings: FileSettings,
-) -> list[CellRule]:
-    target = find_column(settings.target, names) if settings.target else None
-    verbatim = {find_column(name, names) for name in settings.verbatim}
-    ignored = {find_column(name, names) for name in settings.ignored} - verbatim - {target}
-    marks = {
-        name: decimal_marks(cells)
-        for name, cells in zip(names, columns, strict=True)
-        if name not in verbatim | ignored and (not cells or mostly_numbers(cells))
-    }
-    shared = set[str]().union(*marks.values())
-    rules = []
-    for name, cells in zip(names, columns, strict=True):
-        own = marks.get(name) or shared
-        decimal = settings.decimal or (min(own) if len(own) == 1 else None)
-        if name in marks and decimal is None:
-            # 1.234 is taken as it stands, except among semicolons, where it often means 1234.
-            doubtful = (cell for cell in cells if "," in cell or (separator == ";" and not own))
-            if cell := next(filter(is_ambiguous, doubtful), None):
-                raise UsageError(ambiguity(name, cell))
-        stand_ins = bool(cells) and name != target
-        roles = name in verbatim, name in ignored, name in marks
-        rules.append(CellRule(name, missing, *roles, stand_ins, decimal))
-    return rules

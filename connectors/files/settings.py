@@ -19,6 +19,7 @@ class FileSettings:
     format: str | None = None  # one of FORMATS
     separator: str | None = None  # one character, "tab", or "space" for any run of blanks
     decimal: str | None = None  # "." or ","
+    date_format: str | None = None  # as for strptime
     header: int | None = None  # the line that holds the column names, or 0 if none does
     missing: tuple[str, ...] = MISSING  # besides the empty cell
     encoding: str = "utf-8"

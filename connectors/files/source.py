@@ -1,12 +1,14 @@
 """Several files, or standard input, as one source. A thread reads ahead of the learning."""
 
 import queue
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from streamlin.connectors.files.blocks import Mark
+from streamlin.connectors.files.dates import as_iso
 from streamlin.connectors.files.formats import Step, read_input
 from streamlin.connectors.files.settings import FORMATS, FileSettings
 from streamlin.connectors.stream import Batch, Position, RunError, SourceStatus, UsageError
@@ -134,6 +136,10 @@ def _checked(settings: FileSettings) -> FileSettings:
         raise UsageError(f"--decimal is . or , and not {settings.decimal!r}")
     if (settings.header or 0) < 0:
         raise UsageError("--header is a line number, or 0 for a file with no header")
+    try:
+        as_iso("", settings.date_format or "")
+    except re.error:
+        raise UsageError("--date-format names a part of the date twice") from None
     try:
         "".encode(settings.encoding)
     except LookupError:

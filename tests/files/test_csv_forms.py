@@ -137,6 +137,7 @@ def cell_among_numbers(write, cell, neighbour="0.5", **settings):
         ("$1,200", 1200),
         ("-$3", -3),
         ("(12.5)", -12.5),
+        ("12.5-", -12.5),
         ("50%", 0.5),
         ("\u22123", -3),
         ("\uff11\uff12", 12),
@@ -182,6 +183,28 @@ def test_an_ambiguous_number_after_the_head_is_rejected(write):
     assert reading.rows[-1]["x"] == 2.5
 
 
+@pytest.mark.parametrize(
+    ("cell", "iso"),
+    [
+        *((cell, "2024-01-31") for cell in ["31/01/2024", "1/31/24", "2024/1/31", "31-Jan-24"]),
+        ("03.01.2024", "2024-01-03"),
+        ("May 3, 2024", "2024-05-03"),
+        ("1/31/2024 2:05 PM", "2024-01-31T14:05:00"),
+        ("18.00.00", "18.00.00"),
+    ],
+)
+def test_dates_of_spreadsheets_become_iso_dates(write, cell, iso):
+    assert read(write(f"at\ty\n{cell}\t1\n"), target="y").rows[0]["at"] == iso
+
+
+def test_the_order_of_day_and_month_is_never_guessed(write, caplog):
+    text = "at,y\n03/01/2024,1\n"
+    assert read(write(text)).rows[0]["at"] == "03/01/2024"
+    assert "give --date-format '%d/%m/%Y' or '%m/%d/%Y'" in caplog.text
+    assert read(write(text), date_format="%m/%d/%Y").rows[0]["at"] == "2024-03-01"
+    assert read(write(text + "13/01/2024,1\n")).rows[0]["at"] == "2024-01-03"
+
+
 def test_ids_and_categories_stay_as_written(write):
     rows = read(write("ID,zip,y\n9007199254740993,1.50,1\n"), verbatim=("id", "zip")).rows
     assert rows == [{"ID": "9007199254740993", "zip": "1.50", "y": 1}]
@@ -194,13 +217,13 @@ def test_a_column_that_changes_type_goes_on_and_is_reported(write):
 
 
 def test_fields_say_how_each_column_was_understood(write):
-    text = "n;c;t;d;e;u;z\n" + "1,5;red;two words;2024-01-31;31/01/2024;5 kg;\n" * 3
+    text = "n;c;t;d;e;u;z\n" + "1,5;red;two words;2024-01-31;03/01/2024;5 kg;\n" * 3
     assert read(write(text)).fields == {
         "n": "number with a decimal comma",
         "c": "category",
         "t": "text",
         "d": "date",
-        "e": "category (dates, but not in the form 2024-01-31)",
+        "e": "category (dates in an unclear form)",
         "u": "text (numbers with a unit)",
         "z": "empty at first",
     }
