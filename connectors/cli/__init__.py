@@ -39,8 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _explain(error: Exception) -> tuple[str, int]:
     from streamlin.connectors.stream import RunError, UsageError
+    from streamlin.durable import OtherRunError
 
-    if isinstance(error, UsageError):
+    if isinstance(error, UsageError | OtherRunError):
         return str(error), 2
     if isinstance(error, RunError | StateError):
         return str(error), 1
