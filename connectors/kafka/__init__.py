@@ -5,8 +5,8 @@ Importing this package loads no client library, and nothing connects before `sta
 
 from streamlin.connectors.kafka.settings import KafkaSettings, is_kafka, parse_address
 from streamlin.connectors.kafka.sink import KafkaSink as open_sink
-from streamlin.connectors.kafka.sink import KafkaTransaction as open_transaction
 from streamlin.connectors.kafka.source import KafkaSource as open_source
+from streamlin.connectors.kafka.transaction import KafkaTransaction as open_transaction
 
 __all__ = [
     "KafkaSettings",

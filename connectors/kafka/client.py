@@ -71,7 +71,10 @@ class Consumer(Protocol):
 
 
 class Producer(Protocol):
-    """Writes in order and without duplicates, and keeps trying through an outage."""
+    """Writes in order and without duplicates, and keeps trying through an outage.
+
+    `fence`, `commit` and `abort` may block for ever, and deaf to signals.
+    """
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None: ...
 

@@ -1,11 +1,10 @@
 """The client interface on confluent-kafka."""
 
 import logging
-import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import groupby
 from typing import Any
 
@@ -25,7 +24,11 @@ from streamlin.connectors.kafka.client import (
 from streamlin.connectors.stream import RunError, UsageError
 
 _MOST_MESSAGES = 2000  # in one poll: few enough for their dicts to stay in the CPU's cache
-_COMMON = {"client.id": "streamlin", "reconnect.backoff.max.ms": 1000}
+_COMMON = {
+    "client.id": "streamlin",
+    "allow.auto.create.topics": False,
+    "reconnect.backoff.max.ms": 1000,
+}
 _CONSUMER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -39,7 +42,6 @@ _CONSUMER = {
 }
 _PRODUCER = {
     "enable.idempotence": True,
-    "allow.auto.create.topics": False,
     "partitioner": "murmur2_random",  # as kafka-python and the Java client do
     "linger.ms": 1,
     "delivery.report.only.error": True,
@@ -56,6 +58,9 @@ _PASSING = {
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.UNKNOWN_TOPIC_ID,
     KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
@@ -66,9 +71,20 @@ _PASSING = {
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 
+def _at(partition: Partition, *offset_and_note: Any) -> ck.TopicPartition:
+    return ck.TopicPartition(*partition, *offset_and_note)
+
+
 def _failure(error: KafkaError) -> RunError:
     passing = error.code() in _PASSING or error.retriable()
     return (Unavailable if passing else RunError)(error.str())
+
+
+def _checked(answers: list[ck.TopicPartition]) -> list[ck.TopicPartition]:
+    for answer in answers:
+        if answer.error:
+            raise _failure(answer.error)
+    return answers
 
 
 @contextmanager
@@ -92,9 +108,12 @@ class ConfluentClient:
         self._servers = servers
         self._options = options
         self._trouble: KafkaError | None = None
+        self._members: dict[str, Any] = {}
+        self._topic: str | None = None  # the last one asked about
         self._admin = self._make(AdminClient, {"error_cb": self._note_trouble})
 
     def describe(self, topic: str) -> Topic:
+        self._topic = topic
         asked = ck.TopicCollection([topic])
         future = self._admin.describe_topics(asked, request_timeout=TIMEOUT)[topic]
         found = self._await(future, topic)
@@ -109,19 +128,26 @@ class ConfluentClient:
             spec = OffsetSpec.earliest() if place == "earliest" else OffsetSpec.latest()
         levels = ck.IsolationLevel
         futures = self._admin.list_offsets(
-            {ck.TopicPartition(*partition): spec for partition in partitions},
+            {_at(partition): spec for partition in partitions},
             isolation_level=levels.READ_COMMITTED if place == "stable" else levels.READ_UNCOMMITTED,
             request_timeout=TIMEOUT,
         )
         return {Partition(p.topic, p.partition): self._await(f).offset for p, f in futures.items()}
 
+    # Groups are asked through a consumer: the admin client aborts the process on an assertion
+    # if the coordinator fails during such a request.
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
-        listed = [ck.TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        self._ask_group(self._admin.alter_consumer_group_offsets, group, listed)
+        listed = [_at(partition, offset) for partition, offset in offsets.items()]
+        if group not in self._members:
+            self._members[group] = self._member(group)
+        with _translated():
+            self._members[group].poll(0)  # its events would pile up
+            _checked(self._members[group].commit(offsets=listed, asynchronous=False))
 
     def note(self, group: str, partition: Partition, stable: bool) -> str | None:
-        ask, listed = self._admin.list_consumer_group_offsets, [ck.TopicPartition(*partition)]
-        return self._ask_group(ask, group, listed, require_stable=stable)[0].metadata or None
+        level = "read_committed" if stable else "read_uncommitted"
+        with closing(self._member(group, level)) as member, _translated():
+            return _checked(member.committed([_at(partition)], TIMEOUT))[0].metadata or None
 
     def consumer(self, group: str, headers: bool) -> "ConfluentConsumer":
         return ConfluentConsumer(self._make(ck.Consumer, {**_CONSUMER, "group.id": group}), headers)
@@ -130,6 +156,8 @@ class ConfluentClient:
         return ConfluentProducer(self._make, transactional_id)
 
     def close(self) -> None:
+        for member in self._members.values():
+            member.close()
         del self._admin
 
     def _make(self, kind: Callable[..., Any], defaults: Mapping[str, Any]) -> Any:
@@ -145,20 +173,18 @@ class ConfluentClient:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = error
 
-    def _ask_group(
-        self, ask: Callable[..., Any], group: str, listed: list[ck.TopicPartition], **more: bool
-    ) -> list[ck.TopicPartition]:
-        request = ck.ConsumerGroupTopicPartitions(group, listed)
-        future = ask([request], request_timeout=TIMEOUT, **more)[group]
-        answers: list[ck.TopicPartition] = self._await(future).topic_partitions
-        for answer in answers:
-            if answer.error:
-                raise _failure(answer.error)
-        return answers
+    def _member(self, group: str, level: str = "read_committed") -> Any:
+        patience = {"session.timeout.ms": round(TIMEOUT * 1000)}  # for the coordinator
+        return self._make(
+            ck.Consumer, {**_CONSUMER, **patience, "group.id": group, "isolation.level": level}
+        )
 
     def _await(self, future: Future[Any], topic: str | None = None) -> Any:
-        # A request only ever times out; the reason why arrives through the error callback.
-        while not wait([future], 0.05).done:
+        while not wait([future], 0.2).done:
+            # The library waits for a dead controller until other metadata names a new one.
+            with suppress(KafkaException):
+                self._admin.list_topics(self._topic, timeout=0.2)
+            # A request only ever times out; the reason why arrives through the error callback.
             self._admin.poll(0)
             trouble = self._trouble
             if trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
@@ -185,10 +211,10 @@ class ConfluentConsumer:
         self._headers = headers
 
     def read(self, partition: Partition, offset: int) -> None:
-        self._consumer.incremental_assign([ck.TopicPartition(*partition, offset)])
+        self._consumer.incremental_assign([_at(partition, offset)])
 
     def drop(self, partition: Partition) -> None:
-        self._consumer.incremental_unassign([ck.TopicPartition(*partition)])
+        self._consumer.incremental_unassign([_at(partition)])
 
     def poll(self, timeout: float) -> list[Messages]:
         with _translated():
@@ -266,7 +292,8 @@ class ConfluentProducer:
         return not unsent
 
     def fence(self) -> None:
-        self._persist(self._producer.init_transactions)
+        with _translated():
+            self._producer.init_transactions()
 
     def begin(self) -> None:
         with _translated():
@@ -277,13 +304,14 @@ class ConfluentProducer:
             consumer = self._make(ck.Consumer, {"group.id": group})
             self._group = consumer.consumer_group_metadata()
             consumer.close()
-        offsets = [ck.TopicPartition(*partition, offset, note)]
-        self._persist(self._producer.send_offsets_to_transaction, offsets, self._group)
-        self._persist(self._producer.commit_transaction)
+        offsets = [_at(partition, offset, note)]
+        with _translated():
+            self._producer.send_offsets_to_transaction(offsets, self._group)
+            self._producer.commit_transaction()
 
     def abort(self) -> None:
         with _translated():
-            self._producer.abort_transaction(TIMEOUT)
+            self._producer.abort_transaction()
 
     def close(self) -> None:
         self._producer.purge()
@@ -291,13 +319,3 @@ class ConfluentProducer:
 
     def _note_failure(self, error: KafkaError, _: Message) -> None:
         self._failures.append(error)
-
-    def _persist(self, call: Callable[..., None], *arguments: object) -> None:
-        """Keep trying, in steps: signals are not handled while the library waits."""
-        while True:
-            try:
-                return call(*arguments, TIMEOUT)
-            except KafkaException as failure:
-                if not failure.args[0].retriable():
-                    raise RunError(failure.args[0].str()) from None
-                time.sleep(0.1)

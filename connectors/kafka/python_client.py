@@ -24,11 +24,20 @@ from streamlin.connectors.kafka.python_records import ColumnRecords
 from streamlin.connectors.stream import RunError, UsageError
 
 
-def _network_client(**config: Any) -> Any:
-    # The library accepts allow_auto_create_topics=False but never hands it on to here.
-    client = KafkaNetClient(**config)
-    client._manager.cluster.config["allow_auto_create_topics"] = False
-    return client
+class _NetworkClient(KafkaNetClient):  # type: ignore[misc]
+    """Mends two faults of kafka-python 3.0."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        # The library accepts this setting but never hands it on, and recreates deleted topics.
+        self._manager.cluster.config["allow_auto_create_topics"] = False
+
+    def await_ready(self, node_id: Any, timeout_ms: int = 30_000) -> bool:
+        # The producer expects False. On an exception it forgets its request and waits for ever.
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            return False
 
 
 _TIMEOUT_MS = round(TIMEOUT * 1000)
@@ -36,7 +45,7 @@ _COMMON = {
     "client_id": "streamlin",
     "bootstrap_timeout_ms": _TIMEOUT_MS,
     "reconnect_backoff_max_ms": 1000,
-    "kafka_client": _network_client,
+    "kafka_client": _NetworkClient,
     "metrics_enabled": False,
 }
 _CONSUMER = {

@@ -1,15 +1,12 @@
-"""Topics as sinks: at least once, or in one transaction with a checkpoint's name."""
+"""A topic as a sink for predictions or rejects."""
 
-import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from streamlin.connectors.decoding import encode_record
 from streamlin.connectors.kafka.client import (
-    TIMEOUT,
     MissingTopic,
-    Partition,
     Unavailable,
     connect,
     patiently,
@@ -23,7 +20,7 @@ _LARGEST_MESSAGE = 900_000  # below what brokers and clients accept by default
 _KEPT_OF_ORIGINAL = 100_000  # characters; a multiple of 4, so that base64 stays whole
 
 
-class _Writer:
+class Writer:
     """One producer, and the waiting that bounds what it buffers."""
 
     def __init__(
@@ -34,7 +31,7 @@ class _Writer:
         patiently(self._check_topics)
         self.producer = self.client.producer(transactional_id)
         self._unconfirmed = 0
-        self._outage = Outage(f"Kafka to confirm {' and '.join(address.topics)}")
+        self._outage = Outage(f"output to {' and '.join(address.topics)}")
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
         with self.writing():
@@ -95,7 +92,7 @@ def _dump(record: Record) -> bytes:
     return value
 
 
-def _one_topic(url: str) -> Address:
+def one_topic(url: str) -> Address:
     address = parse_address([url])
     if len(address.topics) > 1:
         raise UsageError(f"results go to one topic, but {url} names several")
@@ -106,12 +103,12 @@ class KafkaSink:
     """At least once: what was written after the last checkpoint is sent again after a crash."""
 
     def __init__(self, url: str, settings: KafkaSettings) -> None:
-        self._address = _one_topic(url)
+        self._address = one_topic(url)
         self._settings = settings
-        self._writer: _Writer | None = None
+        self._writer: Writer | None = None
 
     def start(self, position: Position | None) -> None:
-        self._writer = _Writer(self._address, self._settings)
+        self._writer = Writer(self._address, self._settings)
 
     def write(self, records: Sequence[Record]) -> None:
         assert self._writer
@@ -126,80 +123,3 @@ class KafkaSink:
         if writer := self._writer:
             self._writer = None
             writer.close()
-
-
-class KafkaTransaction:
-    """Commits the records of its sinks together with the name of the checkpoint that covers them.
-
-    The name is the note on an offset that a group of its own holds on the first sink's topic.
-    """
-
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
-        self._urls: list[str] = []
-        self._writer: _Writer | None = None
-
-    def sink(self, url: str) -> KafkaSink:
-        """A sink inside the transaction. Ask for all of them before `recover`."""
-        self._urls.append(url)
-        return _TransactionalSink(url, self)
-
-    def recover(self, known: Collection[str]) -> str | None:
-        self._anchor = Partition(_one_topic(self._urls[0]).topics[0], 0)
-        self._name = f"{self._settings.group or 'streamlin'}.writes.{self._anchor.topic}"
-        writer = self._writer = _Writer(parse_address(self._urls), self._settings, self._name)
-        self._offset = 0
-        # Look before fencing, so that a stray instance cannot stop a healthy one.
-        self._last_commit(known, stable=False)
-        with writer.writing():
-            writer.producer.fence()
-            writer.producer.begin()
-        return self._last_commit(known, stable=True)
-
-    def commit(self, checkpoint: str) -> None:
-        writer, anchor = self._writer, self._anchor
-        assert writer
-        writer.confirm()
-        with writer.writing():
-            with suppress(Unavailable):  # it only keeps lag monitors quiet about this group
-                self._offset = writer.client.offsets([anchor], "latest")[anchor]
-            writer.producer.commit(self._name, anchor, self._offset, checkpoint)
-            writer.producer.begin()
-
-    def close(self) -> None:
-        if writer := self._writer:
-            self._writer = None
-            # Readers would wait for an open transaction to time out. So would an abort in an
-            # outage, hence the thread.
-            aborting = threading.Thread(target=_abort, args=[writer], daemon=True)
-            aborting.start()
-            aborting.join(TIMEOUT)
-
-    def _last_commit(self, known: Collection[str], stable: bool) -> str | None:
-        assert self._writer
-        client = self._writer.client
-        name = patiently(lambda: client.note(self._name, self._anchor, stable), 2 * TIMEOUT)
-        if name is not None and name not in known:
-            raise RunError(
-                f"topic {self._anchor.topic} was last written with checkpoint {name!r}, which this"
-                " state does not have: use that writer's state, or another --group to start anew"
-            )
-        return name
-
-
-def _abort(writer: _Writer) -> None:
-    with suppress(RunError):
-        writer.producer.abort()
-    writer.close()
-
-
-class _TransactionalSink(KafkaSink):
-    def __init__(self, url: str, transaction: KafkaTransaction) -> None:
-        super().__init__(url, transaction._settings)
-        self._transaction = transaction
-
-    def start(self, position: Position | None) -> None:
-        self._writer = self._transaction._writer
-
-    def close(self) -> None:
-        self._writer = None

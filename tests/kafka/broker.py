@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamlin"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 CLUSTER_ID = "c3RyZWFtbGluLXRlc3RzAA"
 JAVA = [
@@ -38,11 +39,10 @@ def free_port():
 
 def resolve_jars():
     """The folder of the broker's jars, which Maven fills on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamlin"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     if not jars.is_dir():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             shutil.copy(POM, scratch)
             _run(["mvn", "-q", "-B", COPY_JARS, f"-DoutputDirectory={scratch}/jars"], scratch)
             if not jars.is_dir():

@@ -35,10 +35,14 @@ def kafka():
     return _shared_cluster()
 
 
-@pytest.fixture(scope="session")
-def any_kafka():
+@pytest.fixture
+def any_kafka(request):
     """Real Kafka if it can run here, and otherwise the mock cluster."""
-    return MockCluster() if missing_tools() else _shared_cluster()
+    if not missing_tools():
+        return _shared_cluster()
+    if "client" in request.fixturenames and request.getfixturevalue("client") == "confluent":
+        require(False, f"{missing_tools()}; confluent-kafka cannot describe the mock's topics")
+    return MockCluster()
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])
