@@ -171,9 +171,12 @@ def add_size(scrape: Scrape, n_features: int, nbytes: int) -> None:
 
 
 def _add_classes(scrape: Scrape, report: Report) -> None:
-    scrape.gauge("model_classes", "Classes that the model knows.", len(report.classes))
-    table = np.column_stack(report.class_totals())
-    for name, (labelled, predicted, correct) in _capped(report.classes, table, MAX_CLASSES):
+    # A binary learner holds None for a side that it has not seen.
+    known = [index for index, label in enumerate(report.classes) if label is not None]
+    classes = [report.classes[index] for index in known]
+    scrape.gauge("model_classes", "Classes that the model knows.", len(classes))
+    table = report.per_class[known]
+    for name, (labelled, predicted, correct) in _capped(classes, table, MAX_CLASSES):
         label = {"class": name}
         scrape.counter("class_examples", "Events labelled as the class.", labelled, **label)
         scrape.counter("class_predictions", "Events predicted as the class.", predicted, **label)

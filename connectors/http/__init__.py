@@ -4,8 +4,9 @@ Importing this package is cheap; the server library loads only when something li
 """
 
 import signal
-import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,11 +47,10 @@ def serve_replica(settings: ServerSettings, path: Path, announce: Callable[[str]
     from streamlin.connectors.http.replica import Replica
     from streamlin.connectors.http.server import Server
 
-    stop = threading.Event()
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     replica = Replica(path)
-    with Server(settings, replica) as server:
+    with Server(settings, replica) as server, suppress(KeyboardInterrupt):
         announce(server.url)
-        while not stop.wait(FOLLOW_SECONDS):
+        while True:
+            time.sleep(FOLLOW_SECONDS)
             replica.follow()

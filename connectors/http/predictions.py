@@ -1,17 +1,18 @@
 """Answers to POST /predict."""
 
 from collections.abc import Callable, Iterable
+from math import isnan
 from typing import Any, NamedTuple
 
 from prometheus_client import Metric, registry
 from river.base import Regressor
 from starlette.exceptions import HTTPException
 from streamlin.connectors.prometheus import Scrape
-from streamlin.connectors.run.records import prediction_records
-from streamlin.learners.base import Model
+from streamlin.connectors.run.records import class_name
 
 from streamlin.errors import InputError
 from streamlin.kernel.outcomes import Outcomes
+from streamlin.learners.base import Model
 from streamlin.table import Event
 
 MAX_EVENTS = 10_000
@@ -28,6 +29,7 @@ class Predictor(registry.Collector):
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._outcomes = Outcomes()  # reused, since one thread answers all requests
         self._answered = self._refused = 0
 
     def answer(self, served: Served, posted: Any) -> Any:
@@ -41,19 +43,17 @@ class Predictor(registry.Collector):
         if not all(isinstance(event, dict) for event in events):
             raise InputError("expected an object of fields, or a list of them", "not_object")
 
-        outcomes = Outcomes()
+        outcomes = self._outcomes
+        outcomes.clear()
         rows = events if prepare is None else list(map(prepare, events))
         model.replay(rows, None, None, outcomes)
-        classes = None if regression else model.classes
-        answers = prediction_records(outcomes, classes, [""] * len(rows), range(len(rows)), None)
-        for answer in answers:
-            del answer["source"], answer["offset"]
-        self._answered += len(answers)
+        answers = _values(outcomes) if regression else _choices(outcomes, model.classes)
+        self._answered += len(answers) - len(outcomes.rejects)
         self._refused += len(outcomes.rejects)
         for row, error in outcomes.rejects:
             if events is not posted:
                 raise error
-            answers.insert(row, {"error": str(error), "reason": error.reason})
+            answers[row] = {"error": str(error), "reason": error.reason}
         return answers if events is posted else answers[0]
 
     def collect(self) -> Iterable[Metric]:
@@ -61,3 +61,20 @@ class Predictor(registry.Collector):
         scrape.counter("http_predictions", "Events answered at /predict.", self._answered)
         scrape.counter("http_refusals", "Unusable events posted to /predict.", self._refused)
         return scrape.families
+
+
+def _values(outcomes: Outcomes) -> list[dict[str, Any]]:
+    return [{"prediction": None if isnan(guess) else guess} for guess in outcomes.guess.tolist()]
+
+
+def _choices(outcomes: Outcomes, classes: list[Any]) -> list[dict[str, Any]]:
+    proba = outcomes.proba
+    known = enumerate(classes[: proba.shape[1]])
+    names = [(class_name(label), index) for index, label in known if label is not None]
+    return [
+        {
+            "prediction": None if isnan(guess) else classes[int(guess)],
+            "probabilities": {name: chances[index] for name, index in names},
+        }
+        for guess, chances in zip(outcomes.guess.tolist(), proba.tolist(), strict=True)
+    ]

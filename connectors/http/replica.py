@@ -1,6 +1,7 @@
 """A read-only copy of a model, which follows its file or state directory."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,8 @@ from streamlin.connectors.stream import UsageError
 
 from streamlin import checkpoints, store
 from streamlin.errors import StateError
+
+RETRY_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class Replica(registry.Collector):
         self.served: Served | None = None
         self._path = path
         self._tried: Version | None = None
+        self._retry_at = math.inf
         self._written_at = 0.0
         self._loads = self._failures = 0
         try:
@@ -50,13 +54,14 @@ class Replica(registry.Collector):
             self._load_if_new()
         except (StateError, OSError) as error:
             self._failures += 1
+            self._retry_at = time.monotonic() + RETRY_SECONDS
             log.error("Keeping the model that is being served: %s", error)
 
     def _load_if_new(self) -> None:
         version = self._newest()
-        if version is None or version == self._tried:
+        if version is None or (version == self._tried and time.monotonic() < self._retry_at):
             return
-        self._tried = version
+        self._tried, self._retry_at = version, math.inf
         tree = store.read(self._path)
         served = Served(store.revive(tree["model"]), Fields.saved_in(tree).features_of)
         self._written_at = version.modified
@@ -91,7 +96,9 @@ class Replica(registry.Collector):
     def collect(self) -> Iterable[Metric]:
         scrape = Scrape(self.name)
         scrape.counter("replica_loads", "Versions of the model loaded.", self._loads)
-        scrape.counter("replica_load_failures", "Versions that did not load.", self._failures)
+        scrape.counter(
+            "replica_load_failures", "Failed attempts to load a version.", self._failures
+        )
         if self.served is not None:
             model = self.served.model
             scrape.gauge("replica_age_seconds", "Time since the model was written.", self._age)

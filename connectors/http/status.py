@@ -9,10 +9,10 @@ import numpy as np
 from streamlin.connectors.http.predictions import Served
 from streamlin.connectors.prometheus import OTHER, Collector, display_names
 from streamlin.connectors.stream import SourceStatus
-from streamlin.learners.base import Model
 
 from streamlin.engine import Engine
 from streamlin.kernel.tally import CONFUSION_CLASSES
+from streamlin.learners.base import Model
 from streamlin.metrics import Report
 from streamlin.table import Event
 

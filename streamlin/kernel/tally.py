@@ -1,33 +1,21 @@
 """The sums behind every metric, advanced one event at a time so that chunks leave no trace."""
 
 from collections import deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, cast, declare, double, p_double
 from cython.cimports.libc.math import fabs, isnan, log, sqrt
+from cython.cimports.streamlin.kernel.grid import Grid
+from cython.cimports.streamlin.kernel.outcomes import Outcomes
 
-from streamlin.kernel.grid import Grid
-from streamlin.kernel.outcomes import Outcomes
+# ruff: noqa: F821 - tally.pxd declares these at the C level, where ruff does not look
+if TYPE_CHECKING:
+    Entry: Any
+    EntryFields: Any
 
-# What one event adds to the sums. Its losses and target carry its weight.
-Entry = cython.struct(
-    count=double,
-    weight=double,
-    error=double,  # 0/1, or absolute
-    baseline=double,  # the error of the most frequent class, or of the mean
-    previous=double,  # the error of the previous label
-    squared=double,  # over all probabilities, or of the value
-    baseline_squared=double,
-    previous_squared=double,
-    log_loss=double,
-    squared_bound=double,
-    target=double,
-    score=double,  # the log odds of class 1
-    strain=double,  # the error as drift detection sees it: without weight, and within [0, 1]
-)
-# The same fields, as the columns of an array.
+# The fields of an entry, as the columns of an array.
 COUNT, WEIGHT, ERROR, BASELINE, PREVIOUS, SQUARED, BASELINE_SQUARED, PREVIOUS_SQUARED = range(8)
 LOG_LOSS, SQUARED_BOUND, TARGET, SCORE, STRAIN, WIDTH = range(8, 14)
 CONFUSION_CLASSES = 100
@@ -60,7 +48,7 @@ class Tally:
     next_latest_mark = declare(double, visibility="public")
     blocks = declare(list, visibility="readonly")  # sums of strain, for the caller to take away
     marks = declare(list, visibility="readonly")  # spread over the whole stream
-    latest_marks = declare(object, visibility="readonly")
+    latest_marks: Any = declare(object, visibility="readonly")
     next_mark: double
     position: Py_ssize_t
     sums: Grid
@@ -113,16 +101,14 @@ class Tally:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _entry(self) -> cython.pointer[Entry]:
-        return cast(cython.pointer[Entry], self.recent.data) + self.position
+    def _entry(self) -> Entry:
+        return cast(Entry, cast(cython.pointer[EntryFields], self.recent.data) + self.position)
 
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _score_value(
-        self, entry: cython.pointer[Entry], truth: double, guess: double
-    ) -> cython.void:
-        sums = cast(cython.pointer[Entry], self.sums.data)
+    def _score_value(self, entry: Entry, truth: double, guess: double) -> cython.void:
+        sums = cast(Entry, self.sums.data)
         error: double = fabs(truth - guess)
         baseline: double = fabs(truth - sums.target / sums.weight if sums.weight > 0 else truth)
         previous: double = fabs(truth - self.previous)
@@ -148,7 +134,7 @@ class Tally:
     @cython.exceptval(check=False)
     def _score_class(
         self,
-        entry: cython.pointer[Entry],
+        entry: Entry,
         truth: Py_ssize_t,
         guess: Py_ssize_t,
         proba: p_double,
@@ -205,11 +191,11 @@ class Tally:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _commit(self, entry: cython.pointer[Entry]) -> bint:
+    def _commit(self, entry: Entry) -> bint:
         """Add the entry that has just been written, and say if a block or a mark is due."""
-        sums = cast(cython.pointer[Entry], self.sums.data)
+        sums = cast(Entry, self.sums.data)
         k: Py_ssize_t
-        for k in range(cast(Py_ssize_t, cython.sizeof(Entry) // cython.sizeof(double))):
+        for k in range(cast(Py_ssize_t, cython.sizeof(EntryFields) // cython.sizeof(double))):
             cast(p_double, sums)[k] += cast(p_double, entry)[k]
         self.position = self.position + 1 if self.position + 1 < _RECENT else 0
         self.block += entry.strain
@@ -221,7 +207,7 @@ class Tally:
         if self.in_block >= _BLOCK:
             self.blocks.append(self.block)
             self.block = self.in_block = 0
-        sums = cast(cython.pointer[Entry], self.sums.data)
+        sums = cast(Entry, self.sums.data)
         if sums.count < self.next_mark:
             return
         mark = (sums.count, sums.weight, sums.error, sums.baseline, sums.previous)

@@ -22,7 +22,7 @@ class DriftWatch:
 
     def _restart(self, window: Iterable[float]) -> None:
         self.window = list(window)
-        self._adwin = AdaptiveWindowing(clock=2, min_window_length=2, grace_period=4)
+        self._adwin = AdaptiveWindowing(clock=1, min_window_length=1, grace_period=2)
         for block in self.window:
             self._adwin.update(block)
 

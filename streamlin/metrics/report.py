@@ -42,7 +42,7 @@ class Report:
     recent: Floats  # the same columns, a row per event
     marks: list[tuple[float, ...]]
     latest_marks: list[tuple[float, ...]]
-    per_class: Floats
+    per_class: Floats  # how often each was the label, the prediction, and both
     confusion: Floats  # [label, prediction]; the last place stands for all classes past the cap
     calibration: Floats
     ranking: Floats
@@ -105,11 +105,6 @@ class Report:
         """For a binary model, from the lowest probability of the positive class upwards."""
         table = self.calibration if self.positive_index else swap_sides(self.calibration)
         return Calibration(table[:, 0] + table[:, 1], table[:, 1], table[:, 3])
-
-    def class_totals(self) -> tuple[Floats, Floats, Floats]:
-        """By class: how often it was the label, the prediction, and both."""
-        labelled, predicted, correct = self.per_class[: len(self.classes)].T
-        return labelled, predicted, correct
 
     def history(self, running: bool = False, latest: bool = False) -> Curve:
         """The error in each of a few hundred stretches of the stream, or so far if `running`.

@@ -37,7 +37,7 @@ class Scoreboard:
         classes = [] if tally.regression else list(model.classes)
         return Report(
             name=name,
-            regression=tally.regression,
+            regression=bool(tally.regression),
             classes=classes,
             positive_index=model.positive_index if len(classes) == 2 else 1,
             n_features=model.n_features,

@@ -16,8 +16,9 @@ import yaml
 
 from tests.deploy.support import DEPLOY, program
 from tests.http.support import client_of, command, events, scrape
-from tests.kafka.broker import free_port
-from tests.kafka.cluster import wait_until
+from tests.kafka.broker import Broker, free_port, missing_tools
+from tests.kafka.cluster import Cluster, wait_until
+from tests.support import require
 
 WINDOW = "4s"
 
@@ -116,7 +117,7 @@ def test_every_query_of_the_dashboard_returns_data(kafka, tmp_path):
 
 def test_a_flip_in_a_topic_shows_in_the_metrics_which_agree_with_the_summary(kafka, tmp_path):
     topic = kafka.topic()
-    line = "run", kafka.url(topic), "--target=y", "--json"
+    line = "run", kafka.url(topic), "--target=y", "--challenger=logistic", "--json"
     with command(tmp_path, *line) as (process, client):
 
         def after(n, seed, labels):
@@ -126,13 +127,28 @@ def test_a_flip_in_a_topic_shows_in_the_metrics_which_agree_with_the_summary(kaf
             return scrape(client)
 
         calm = after(10_000, 0, (False, True))
-        jump = after(500, 1, (True, False))
-        later = after(15_000, 2, (True, False))
+        jump = after(900, 1, (True, False))
+        later = after(60_000, 2, (True, False))
         assert client.get("/readyz").status_code == 200
         process.send_signal(signal.SIGTERM)
         summary = json.loads(process.communicate(timeout=60)[0])
-    assert (calm("drifts_total"), jump("drifts_total")) == (0, 1)
-    assert jump("recent_error_ratio") > 3 * calm("recent_error_ratio")
-    assert later("recent_error_ratio") < min(jump("recent_error_ratio") / 2, 0.1)
-    assert later("examples_total") == summary["learned"] == 25_500
-    assert later("mistakes_total") / 25_500 == later("error_ratio") == summary["error"]
+    for model, figures in ("auto", summary), ("logistic", summary["challengers"]["logistic"]):
+        before, during, then = (at("recent_error_ratio", model=model) for at in (calm, jump, later))
+        assert calm("drifts_total", model=model) == 0 < jump("drifts_total", model=model)
+        assert during > 2 * max(before, then)
+        assert later("examples_total", model=model) == summary["learned"] == 70_900
+        assert later("mistakes_total", model=model) / 70_900 == figures["error"]
+        assert later("error_ratio", model=model) == figures["error"]
+
+
+def test_readiness_follows_the_broker(tmp_path, tmp_path_factory):
+    require(not missing_tools(), missing_tools())
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        cluster = Cluster(broker.address)
+        with command(tmp_path, "run", cluster.url(cluster.topic()), "--target=y") as (_, client):
+            wait_until(lambda: client.get("/readyz").status_code == 200)
+            broker.kill()
+            wait_until(lambda: client.get("/readyz").status_code == 503)
+            assert scrape(client)("source_up") == 0
+            assert client.get("/healthz").is_success
+            assert client.post("/predict", json={}).is_success

@@ -3,7 +3,6 @@
 import random
 import re
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import httpx2
@@ -11,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamlin.connectors.http import ServerSettings, listen
 
 import streamlin as sl
+from tests.cli.command import COMMAND, environment
 from tests.kafka.cluster import wait_until
 
 
@@ -45,10 +45,14 @@ def serving(engine, address="127.0.0.1:0", token=None, max_body=1 << 20, **optio
 def command(folder, *arguments):
     """Run `streamlin` on a free port; give its process and a client."""
     log = folder / f"{len(list(folder.glob('*.log')))}.log"
-    line = [sys.executable, "-m", "streamlin.connectors.cli", *map(str, arguments)]
+    line = [*COMMAND, *map(str, arguments)]
     with log.open("w") as errors:
         process = subprocess.Popen(
-            [*line, "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE, stderr=errors, cwd=folder
+            [*line, "--listen", "127.0.0.1:0"],
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=folder,
+            env=environment(),
         )
 
     def address():

@@ -1,7 +1,6 @@
 import json
 import signal
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from streamlin.connectors.stream import UsageError
 
 import streamlin as sl
 from streamlin.errors import StateError
+from tests.cli.command import COMMAND
 from tests.http.support import client_of, command, events, scrape, trained
 from tests.kafka.cluster import wait_until
 
@@ -87,9 +87,7 @@ def test_it_takes_messages_apart_as_the_run_did(tmp_path):
     lines = (json.dumps({"after": x | {"y": y}}) for x, y in events(300))
     (tmp_path / "in.jsonl").write_text("\n".join(lines))
     run = ["run", "in.jsonl", "--target", "y", "--features", "after", "--save", "model"]
-    subprocess.run(
-        [sys.executable, "-m", "streamlin.connectors.cli", *run], cwd=tmp_path, check=True
-    )
+    subprocess.run([*COMMAND, *run], cwd=tmp_path, check=True)
     with command(tmp_path, "serve", "model") as (_, client):
         answers = client.post(
             "/predict", json=[{"after": {"a": a, "b": a}} for a in (2, -2)]

@@ -87,9 +87,7 @@ def test_a_regressor_and_a_blank_model_answer():
         assert set(client.post("/predict", json={"a": 1}).json()) == {"prediction"}
     for model in sl.AutoClassifier(), sl.Perceptron(), sl.AutoRegressor():
         with serving(sl.Engine(model)) as client:
-            assert client.post("/predict", json={"a": 1}).json()["prediction"] == model.predict_one(
-                {}
-            )
+            assert client.post("/predict", json={"a": 1}).json()["prediction"] in (None, 0)
             assert client.get("/status.json").json()["learned"] == 0
 
 

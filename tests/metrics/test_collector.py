@@ -99,6 +99,7 @@ def test_a_blank_engine_has_counters_at_zero_and_no_error_yet():
     value = Samples(exposition(sl.Engine(sl.Perceptron())))
     assert value("examples_total") == value("mistakes_total") == value("rejected_total") == 0
     assert math.isnan(value("error_ratio"))
+    assert not value.where("class_examples_total")
 
 
 def test_any_class_name_gives_a_series_of_its_own_that_parses():
@@ -114,8 +115,9 @@ def test_any_class_name_gives_a_series_of_its_own_that_parses():
 
 
 def test_series_are_capped_and_still_add_up():
-    engine = sl.Engine(sl.SoftmaxRegression(max_classes=10_000))
-    engine.process([{"a": 1}] * 10_000, list(range(10_000)))
+    engine = sl.Engine(sl.OneVsAll(sl.Perceptron(), max_classes=10_000))
+    for start in range(0, 10_000, 100):
+        engine.process([{"a": 1}] * 100, list(range(start, start + 100)))
     engine.count_unread(map(str, range(1000)))
     source = SourceStatus(lag={f"t/{n}": 1 for n in range(5000)})
     value = Samples(exposition(engine, status=lambda: source))
@@ -130,17 +132,3 @@ def test_series_are_capped_and_still_add_up():
 def test_two_engines_of_one_name_are_refused():
     with pytest.raises(ValueError, match="'default'"):
         Collector(trained(n=1), trained(n=1))
-
-
-def test_flipped_labels_show_as_a_drift_an_error_jump_and_a_recovery():
-    engine = trained(sl.AutoClassifier(), n=20_000)
-    calm = Samples(exposition(engine))
-    flipped = events(20_000, seed=1, labels=(True, False))
-    errors = []
-    for start in range(0, len(flipped), 200):
-        engine.process(*map(list, zip(*flipped[start : start + 200], strict=True)))
-        errors.append(engine.summary()["recent_error"])
-    assert calm("drifts_total") == 0
-    assert Samples(exposition(engine))("drifts_total") >= 1
-    assert max(errors[:5]) > 3 * calm("recent_error_ratio")
-    assert errors[-1] < min(max(errors) / 2, 0.1)

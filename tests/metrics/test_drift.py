@@ -36,7 +36,7 @@ def test_a_rise_is_noticed_soon(rate, within):
 def test_it_fires_where_rivers_detector_does():
     from river.drift import ADWIN
 
-    reference, watch = ADWIN(clock=2, min_window_length=2, grace_period=4), DriftWatch()
+    reference, watch = ADWIN(clock=1, min_window_length=1, grace_period=2), DriftWatch()
     expected = 0
     for value in blocks((0.05, 9000), (0.3, 9000), (0.7, 9000)):
         reference.update(value)

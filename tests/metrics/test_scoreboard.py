@@ -86,7 +86,7 @@ def test_calibration_follows_the_positive_class(positive):
 def test_classes_agree_with_scikit_learn_and_the_confusion_matrix_is_capped():
     stream = truth, guess, weight, _ = classification(20_000, 130)
     result = report(scored(stream), 130)
-    labelled, predicted, correct = result.class_totals()
+    labelled, predicted, correct = result.per_class.T
     expected = metrics.precision_recall_fscore_support(truth, guess, sample_weight=weight)
     assert correct / predicted == approx(expected[0])
     assert correct / labelled == approx(expected[1])
