@@ -149,13 +149,21 @@ class Blocks:
             end = self.data.rfind(b"\n", 0, ROW_BYTES + 1) + 1
             if self.ended and not full:
                 end = len(self.data)
+            if not end and full:
+                yield self._drop_line()
+                continue
+            batch = None
             if end:
                 used, batch = parse(self.data[:end], self.ended or full)
                 self.take(used)
+            # The learner keeps the interpreter lock for a whole batch. With the next block at
+            # hand, this thread spends that time in the parser, which does not need the lock.
+            wanted = not (self.ended or full)
+            if wanted and not self.is_pipe:
+                self.read()
+            if batch:
                 yield batch
-            elif full:
-                yield self._drop_line()
-            if not (self.ended or full):
+            if wanted and self.is_pipe:
                 self.read()
 
     def _drop_line(self) -> Batch:

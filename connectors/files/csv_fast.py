@@ -1,7 +1,7 @@
 """Reads a block of regular CSV, one row a line, at once. It gives what `CellRule` gives."""
 
 import codecs
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -19,27 +19,23 @@ def read_regular(data: bytes, separator: str, rules: list[CellRule]) -> Table | 
     """None if any line is not exactly one row that can be used."""
     if not data.endswith(b"\n"):
         data += b"\n"
-    length = count_lines(data)
-    numeric = 4 * sum(rule.numeric for rule in rules) >= 3 * len(rules)
     try:
-        if numeric and b'"' not in data:
-            found = _read_numbers(data, length, separator, rules)
+        if 4 * sum(rule.numeric for rule in rules) >= 3 * len(rules) and b'"' not in data:
+            found = _read_numbers(data, separator, rules)
         else:
-            found = _read_with_arrow(data, length, separator, rules)
-        if found is None:
-            return None
-        columns: dict[Hashable, Column] = dict(zip([r.name for r in rules], found, strict=True))
+            found = _read_with_arrow(data, separator, rules)
     except (InputError, UnicodeDecodeError):
         return None
-    return None if _has_empty_row(columns.values(), length) else Table(columns, length)
+    if not found or _has_empty_row(found):
+        return None
+    columns: dict[Hashable, Column] = {r.name: c for r, c in zip(rules, found, strict=True)}
+    return Table(columns, len(found[0]))
 
 
-def _read_numbers(
-    data: bytes, length: int, separator: str, rules: list[CellRule]
-) -> Iterable[Column] | None:
+def _read_numbers(data: bytes, separator: str, rules: list[CellRule]) -> list[Column] | None:
     """Unquoted numbers are the one case in which CSV libraries are slower than the learning."""
-    read = read_rows(data, length, ord(separator), bytes(rule.point for rule in rules))
-    return read and map(_complete, read[0].T, read[1], rules)
+    read = read_rows(data, ord(separator), bytes(rule.point for rule in rules))
+    return None if read is None else list(map(_complete, read[0].T, read[1], rules))
 
 
 def _complete(numbers: Floats, others: list[str], rule: CellRule) -> Column:
@@ -54,15 +50,15 @@ def _complete(numbers: Floats, others: list[str], rule: CellRule) -> Column:
     return list(column.tolist()) if isinstance(values, list) else column
 
 
-def _read_with_arrow(
-    data: bytes, length: int, separator: str, rules: list[CellRule]
-) -> Iterable[Column] | None:
+def _read_with_arrow(data: bytes, separator: str, rules: list[CellRule]) -> list[Column] | None:
     if len(data) < ARROW_BYTES or data.startswith(codecs.BOM_UTF8):
         return None
     from streamlin.connectors.files.arrow import split_cells
 
     arrays = split_cells(data, separator, len(rules))
-    return map(_column, arrays, rules) if arrays and len(arrays[0]) == length else None
+    if not arrays or len(arrays[0]) != count_lines(data):
+        return None
+    return list(map(_column, arrays, rules))
 
 
 def _column(array: Any, rule: CellRule) -> Column:
@@ -82,8 +78,8 @@ def _column(array: Any, rule: CellRule) -> Column:
     return values[indices]
 
 
-def _has_empty_row(columns: Iterable[Column], length: int) -> bool:
-    empty = np.arange(length)
+def _has_empty_row(columns: list[Column]) -> bool:
+    empty = np.arange(len(columns[0]))
     for column in columns:
         if isinstance(column, list):
             empty = empty[[column[row] is None for row in empty.tolist()]]

@@ -28,11 +28,8 @@ def find_layout(blocks: Blocks, settings: FileSettings) -> Layout | None:
     while True:
         head = [line.decode(errors="surrogateescape") for line in blocks.head()]
         layout = read_layout(head, settings)
-        if (
-            (layout and any(layout.samples.values()))
-            or blocks.ended
-            or len(blocks.data) >= HEAD_BYTES
-        ):
+        has_data = layout is not None and any(layout.samples.values())
+        if has_data or blocks.ended or len(blocks.data) >= HEAD_BYTES:
             break
         blocks.read()
     if layout and layout.header and not _is_utf8(layout.header.cells):

@@ -8,6 +8,7 @@ from typing import Any
 from streamlin.kernel.reader import kind_of
 
 SAMPLED = 200
+_NESTED: dict[type, str] = {list: "list", dict: "object"}
 # Text that a person may expect to be more than a category.
 _LOOKALIKES = {
     "dates in an unclear form": re.compile(r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d+/\d+/\d+)(?: .*)?"),
@@ -18,9 +19,7 @@ _LOOKALIKES = {
 def describe_column(values: Sequence[Any]) -> str:
     """The kinds that a tenth or more of the first values have."""
     values = values[:SAMPLED]
-    kinds = Counter(
-        {list: "list", dict: "object"}.get(type(value)) or kind_of(value) for value in values
-    )
+    kinds = Counter(_NESTED.get(type(value)) or kind_of(value) for value in values)
     del kinds["missing"]
     common = [kind for kind, count in kinds.most_common() if 10 * count >= kinds.total()]
     if common and common[0] in ("category", "text"):

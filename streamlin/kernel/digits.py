@@ -22,7 +22,7 @@ from cython import (
     ulonglong,
 )
 from cython.cimports.libc.float import LDBL_MANT_DIG
-from cython.cimports.libc.math import NAN
+from cython.cimports.libc.math import NAN, isnan
 
 from streamlin.table import Floats
 
@@ -98,21 +98,21 @@ def _after_number(at: p_uchar, point: uchar, number: p_double) -> p_uchar:
     return at
 
 
+@cython.cfunc
+def _address(buffer: Any) -> p_uchar:
+    return cast(p_uchar, cast(cython.size_t, np.frombuffer(buffer, np.uint8).ctypes.data))
+
+
 def read_cells(text: bytes, offsets: Any, point: uchar) -> Floats:
     """The number in each `text[offsets[i]:offsets[i + 1]]`, or NaN."""
     offsets = np.ascontiguousarray(offsets, np.int32)
-    if (
-        not point
-        or offsets[0] < 0
-        or offsets[-1] > len(text)
-        or np.diff(offsets).min(initial=0) < 0
-    ):
+    if not point or np.diff(offsets, prepend=0, append=len(text)).min() < 0:
         raise ValueError("there is no decimal mark, or the offsets lie outside the text")
-    result = np.full(len(offsets) - 1, np.nan)
-    numbers: p_double = cast(p_double, cast(cython.size_t, result.ctypes.data))
-    starts: p_int = cast(p_int, cast(cython.size_t, offsets.ctypes.data))
-    characters: p_uchar = text
-    cell = declare(uchar[64])
+    result, room = np.empty(len(offsets) - 1), bytearray(64)
+    numbers: p_double = cast(p_double, _address(result))
+    starts: p_int = cast(p_int, _address(offsets))
+    characters: p_uchar = _address(text)
+    cell: p_uchar = _address(room)
     cells: Py_ssize_t = len(result)
     index: Py_ssize_t
     at: Py_ssize_t
@@ -128,49 +128,50 @@ def read_cells(text: bytes, offsets: Any, point: uchar) -> Floats:
 
 
 def read_rows(
-    text: bytes, rows: Py_ssize_t, separator: uchar, points: bytes
+    text: bytes, separator: uchar, points: bytes
 ) -> tuple[Floats, list[list[str]]] | None:
-    """Read lines without quotes into a matrix; None unless each has a cell for every column.
+    """Read whole lines without quotes into a matrix; None unless each has a cell for every column.
 
     `points` has each column's decimal mark, or 0 for text. Where a cell is not read the matrix
     has NaN, and the cell is added to its column's list. Raises UnicodeDecodeError.
     """
-    width: Py_ssize_t = len(points)
-    matrix, spans = np.empty((rows, width)), np.empty((rows * width, 3), np.int32)
-    number: p_double = cast(p_double, cast(cython.size_t, matrix.ctypes.data))
-    first_span: p_int = cast(p_int, cast(cython.size_t, spans.ctypes.data))
+    if not points or separator in points + b"\0" or chr(separator).isalnum():
+        return None
+    # A cell takes a byte at least. Pages that are never written cost nothing.
+    cells, spans = np.empty(len(text) + 1), np.empty(3 * len(text), np.int32)
+    first_number: p_double = cast(p_double, _address(cells))
+    first_span: p_int = cast(p_int, _address(spans))
+    first: p_uchar = _address(text)  # which ends in a NUL, as all bytes objects do
+    number: p_double = first_number
     span: p_int = first_span
-    marks: p_uchar = points
-    first: p_uchar = text  # which ends in a NUL, as all bytes objects do
     at: p_uchar = first
-    column: Py_ssize_t
-    regular: bint = separator not in points + b"\0" and not chr(separator).isalnum()
+    marks: p_uchar = _address(points)
+    width: Py_ssize_t = len(points)
+    column: Py_ssize_t = 0
     with cython.nogil:
-        while rows and regular:
-            rows -= 1
-            for column in range(width):
-                start: p_uchar = at
-                ending: uchar = separator if column + 1 < width else ord("\n")
+        while True:
+            start: p_uchar = at
+            ending: uchar = separator if column + 1 < width else ord("\n")
+            number[0] = NAN
+            if marks[column]:
+                at = _after_number(at, marks[column], number)
+                at += at[0] == ord("\r") and at[1] == ord("\n")
+            if at[0] != ending or isnan(number[0]):
+                at = start
+                while at[0] and at[0] != separator and at[0] != ord("\n"):
+                    at += 1
+                if at[0] != ending:
+                    break
                 number[0] = NAN
-                if marks[column]:
-                    at = _after_number(at, marks[column], number)
-                    at += at[0] == ord("\r") and at[1] == ord("\n")
-                if at[0] != ending or number[0] != number[0]:
-                    at = start
-                    while at[0] and at[0] != separator and at[0] != ord("\n"):
-                        at += 1
-                    if at[0] != ending or not at[0]:
-                        regular = False
-                        break
-                    number[0] = NAN
-                    span[0], span[1], span[2] = column, start - first, at - first
-                    span += 3
-                at += 1
-                number += 1
-    if not regular or at - first != len(text):
+                span[0], span[1], span[2] = column, start - first, at - first
+                span += 3
+            at += 1
+            number += 1
+            column = column + 1 if column + 1 < width else 0
+    if column or start - first != len(text):
         return None
     others: list[list[str]] = [[] for _ in range(width)]
     while first_span < span:
-        others[first_span[0]].append(first[first_span[1] : first_span[2]].decode("utf-8"))
+        others[first_span[0]].append(text[first_span[1] : first_span[2]].decode("utf-8"))
         first_span += 3
-    return matrix, others
+    return cells[: number - first_number].reshape(-1, width), others

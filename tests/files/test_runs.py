@@ -3,26 +3,18 @@
 import csv
 import json
 import random
-import subprocess
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import streamlin as sl
+from tests.cli.command import call, fail, succeed
 from tests.files.reading import read
 
 
-def streamlin(*arguments, **options):
-    command = [sys.executable, "-m", "streamlin.connectors.cli", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, timeout=120, check=False, **options)
-
-
-def run(*arguments, **options):
-    done = streamlin("run", *arguments, "--json", **options)
-    assert done.returncode == 0, done.stderr.decode()
-    return json.loads(done.stdout)
+def run(*arguments, stdin=""):
+    return json.loads(succeed(["run", *arguments, "--json"], stdin))
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +59,9 @@ def test_a_file_trains_the_model_that_learn_one_does(tmp_path, events, suffix, p
     save_events(path, events)
     options = ["--target", "label", "--model", "softmax", "--categorical", "shop", "--save", saved]
     if piped and suffix == "parquet":
-        assert b"name the file" in streamlin("run", "-", *options, input=path.read_bytes()).stderr
+        assert "name the file" in fail(["run", "-", *options], stdin="PAR1\x15")
         return
-    summary = run("-", *options, input=path.read_bytes()) if piped else run(path, *options)
+    summary = run("-", *options, stdin=path.read_text("utf-8")) if piped else run(path, *options)
 
     model, mistakes = sl.SoftmaxRegression(categorical=("shop",)), 0
     for event in events:
@@ -110,8 +102,8 @@ def test_a_file_that_grew_between_runs_gives_the_results_of_one_run(tmp_path, ev
 
 def test_a_small_run_imports_no_dataframe_library(write):
     path = write("x,t,y\n" + '1,"a b",0\n2,c,1\n' * 150)
-    done = streamlin("run", path, "--target", "y", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.split()[-1] for line in done.stderr.decode().splitlines() if "|" in line}
+    done = call(["run", path, "--target", "y"], PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.split()[-1] for line in done.stderr.splitlines() if "|" in line}
     assert done.returncode == 0
     assert "xopen" in imported
     assert not imported & {"pyarrow", "pandas", "polars", "scipy"}
