@@ -39,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _explain(error: Exception) -> tuple[str, int]:
     from streamlin.connectors.stream import RunError, UsageError
+
     from streamlin.durable import OtherRunError
 
     if isinstance(error, UsageError | OtherRunError):

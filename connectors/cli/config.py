@@ -43,7 +43,9 @@ def read_config(context: click.Context, _option: Any, path: str | None) -> Confi
         if key not in known:
             from streamlin.connectors.run.fields import hint
 
-            raise click.UsageError(f"{path}: there is no option {written!r} ({hint(key, known)})")
+            raise click.UsageError(
+                f"{path}: there is no option {written!r} ({hint(key, sorted(known))})"
+            )
         if parameter := ours.get(key):
             context.default_map[str(parameter.name)] = _as_typed(path, parameter, value)
     return Config(path, models)

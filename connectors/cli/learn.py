@@ -19,10 +19,11 @@ from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import LateRun, Run, RunSettings
 from streamlin.connectors.run.spelling import meaning
 from streamlin.connectors.stream import Source, Transaction, UsageError
-from streamlin.learners.base import Model
 
 from streamlin.engine import Engine
 from streamlin.errors import InputError
+from streamlin.labels import as_number
+from streamlin.learners.base import Model
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +53,15 @@ def learn(given: SimpleNamespace) -> None:
                     lambda event: run.splitter.as_spelled().features_of(event),
                 )
             )
+        resumed = run.engine.checkpoint_name
         run.start()
         if state := run.engine.state:
-            resumed = run.engine.checkpoint_name if run.resumed else None
             doing = f"Resuming from {resumed} in" if resumed else "Keeping state in"
             log.info("%s %s", doing, state.resolve())
+        if resumed and given.init:
+            log.warning(
+                "--init is not used, since the state has a model; a new --state would use it"
+            )
         if server:
             log.info("Status page at %s/ and metrics at %s/metrics", server.url, server.url)
         drive(run, given.json, "-" in (given.output, given.rejects), lambda: _keep(run, given))
@@ -158,8 +163,10 @@ def _state_directory(given: SimpleNamespace, model: str) -> Path | None:
 def _default_label(given: SimpleNamespace, model: Model) -> Any:
     """The option's text as the label that a file would give for it."""
     text = given.default_label
-    if text is None or task_of(model) == REGRESSION or given.target in given.categorical:
+    if text is None or given.target in given.categorical:
         return text
+    if task_of(model) == REGRESSION:
+        return as_number(text)
     label = meaning(text)
     known = (each for each in model.classes if each is not None and meaning(each) == label)
     return next(known, text.strip() if isinstance(label, str | None) else label)

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from river.base import Regressor
 from streamlin.connectors.run.fields import hint
 from streamlin.connectors.stream import UsageError
-from streamlin.learners.base import Model
 
 import streamlin as sl
+from streamlin.learners.base import Model
 
 Made = TypeVar("Made")
 

@@ -40,7 +40,8 @@ class _Option(click.Option):
 
 class _Argument(click.Argument):
     def __init__(self, *declarations: Any, **attributes: Any) -> None:
-        super().__init__(*declarations, **attributes | {"required": True, "type": _Words()})
+        attributes.update(required=True, type=_Words())
+        super().__init__(*declarations, **attributes)
         self.envvar = variable_of(self)
 
 
@@ -65,7 +66,10 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _kafka_pairs(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[str, str]:
+def _kafka_pairs(context: click.Context, option: click.Option, given: Sequence[str]) -> Any:
+    """Settings add up key by key, so that one more does not drop those for TLS in the file."""
+    in_file = (context.default_map or {}).get("kafka", ())
+    pairs = [*in_file, *(option.value_from_envvar(context) or ()), *given]
     if not all("=" in pair for pair in pairs):
         raise click.UsageError("--kafka takes KEY=VALUE")  # what was given may be a secret
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
@@ -131,6 +135,7 @@ files = together(
     option("--decimal", "MARK", "The decimal mark: . or ,"),
     option("--header", "LINE", "The line of the column names; 0 if there is none.", type=int),
     option("--missing", "TEXT", "What stands for a missing value. Repeatable.", multiple=True),
+    option("--date-format", "FORMAT", "How dates that are not ISO 8601 are written: %d/%m/%Y."),
     option("--encoding", "NAME", "The encoding of text files.", default="utf-8"),
 )
 kafka = together(

@@ -50,6 +50,7 @@ def open_source(places: Sequence[str], fields: Fields, given: SimpleNamespace) -
         decimal=given.decimal,
         header=given.header,
         missing=given.missing or files.FileSettings.missing,
+        date_format=given.date_format,
         encoding=given.encoding,
     )
     return files.open_source(places, settings)

@@ -4,10 +4,11 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from streamlin.archive import write_atomically
+import numpy as np
 from streamlin.connectors.cli.terminal import printable
 
-from streamlin.metrics import Report
+from streamlin.archive import write_atomically
+from streamlin.metrics import Curve, Report
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -22,13 +23,18 @@ def draw_curves(reports: Sequence[Report], path: Path) -> None:
     picture = Figure(figsize=(11, 4.2), layout="constrained")
     panels = picture.subplots(1, 2, sharey=True)
     for panel, running in zip(panels, (True, False), strict=True):
-        for report in reports:
-            curve = report.history(running=running)
-            panel.plot(curve.events, curve.model, linewidth=2 if report is first else 1.2)
-        curve = first.history(running=running)
+        curves = [
+            report.history(True) if running else _smooth(report.history()) for report in reports
+        ]
+        for curve in curves:
+            panel.plot(curve.events, curve.model, linewidth=2 if curve is curves[0] else 1.2)
+        curve = curves[0]
         panel.plot(curve.events, curve.baseline, color="0.35", linestyle="--", linewidth=1)
         panel.plot(curve.events, curve.previous, color="0.65", linestyle=":", linewidth=1)
-        panel.set_title(f"{measure} {'so far' if running else 'in each stretch'}", loc="left")
+        panel.set_title(
+            f"{measure} {'so far' if running else 'in a moving window of a tenth of the events'}",
+            loc="left",
+        )
         panel.set_xlabel("Events scored")
         panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         panel.grid(color="0.92")
@@ -42,3 +48,13 @@ def draw_curves(reports: Sequence[Report], path: Path) -> None:
     drawn = io.BytesIO()
     picture.savefig(drawn, format=path.suffix[1:].lower(), dpi=120)
     write_atomically(path, drawn.getvalue())
+
+
+def _smooth(curve: Curve) -> Curve:
+    """Each point as the mean of the stretches that lead up to it; alone they are mostly noise."""
+    count = len(curve.events)
+    if not count:
+        return curve
+    window = np.ones(max(1, count // 10))
+    behind = np.minimum(np.arange(1, count + 1), len(window))
+    return Curve(curve.events, *(np.convolve(line, window)[:count] / behind for line in curve[1:]))

@@ -5,9 +5,9 @@ from typing import Any
 
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.stream import RunError, UsageError
-from streamlin.learners.base import Model
 
 from streamlin import archive, store
+from streamlin.learners.base import Model
 
 
 def read_model(path: str) -> tuple[Model, dict[str, Any]]:

@@ -8,7 +8,8 @@ from typing import Any
 from streamlin.connectors.cli.terminal import columns, figure, printable
 from streamlin.connectors.run.loop import Run
 
-NAMED_AT_MOST = 24
+NAMED_AT_MOST = 20
+_GLUE = "\N{NO-BREAK SPACE}"
 JOIN_COUNTS = ("joined", "defaulted", "expired", "pending", "duplicate", "late", "unmatched")
 EXTRA_SCORES = {"log_loss": "log loss", "roc_auc": "ROC AUC", "rmse": "RMSE"}
 
@@ -39,6 +40,9 @@ def score_lines(summary: Mapping[str, Any]) -> list[str]:
 def describe(run: Run, summary: Mapping[str, Any], read: int, seconds: float) -> Iterator[str]:
     """The lines of the summary; `read` events came in this process, in `seconds`."""
     counts = [f"{summary[key]:,} {key}" for key in ("events", "learned", "rejected")]
+    unlabelled = summary["events"] - summary["learned"] - summary["rejected"]
+    if unlabelled and "pending" not in summary:
+        counts.insert(2, f"{unlabelled:,} only predicted")
     if summary["tombstones"]:
         counts.append(f"{summary['tombstones']:,} tombstones")
     since = "" if read == summary["events"] else f"; {read:,} since resuming,"
@@ -61,10 +65,12 @@ def describe(run: Run, summary: Mapping[str, Any], read: int, seconds: float) ->
 
 
 def listing(title: str, names: Iterable[object]) -> str:
-    shown = [printable(name, 40) for name in names]
+    """A wrapped line that breaks between names only."""
+    shown = [printable(name, 40).replace(" ", _GLUE) for name in names]
     more = f" and {len(shown) - NAMED_AT_MOST:,} more" if len(shown) > NAMED_AT_MOST else ""
     text = f"{title} {', '.join(shown[:NAMED_AT_MOST])}{more}"
-    return textwrap.fill(text, 100, subsequent_indent="      ", break_on_hyphens=False)
+    lines = textwrap.fill(text, 100, subsequent_indent="      ", break_on_hyphens=False)
+    return lines.replace(_GLUE, " ")
 
 
 def _field_lines(run: Run) -> Iterator[str]:
@@ -73,9 +79,9 @@ def _field_lines(run: Run) -> Iterator[str]:
     kinds = defaultdict(list)
     for name, kind in ({**run.source.status.fields, **run.findings.fields} | roles).items():
         kinds["ignored" if kind == "ignore" else kind].append(name)
-    if kinds and (run.source.status.fields or run.findings.fields):
+    if run.source.status.fields or run.findings.fields:
         yield "\nFields"
-        for kind, names in kinds.items():
+        for kind, names in sorted(kinds.items(), key=lambda each: each[1][0] in roles):
             yield listing(f"  {printable(kind)}:", names)
     if merged := run.spellings.merged:
         yield listing("  labels read as one:", (f"{a!r} as {b!r}" for a, b in merged.items()))

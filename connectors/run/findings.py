@@ -22,7 +22,7 @@ class Findings:
         # The first few, and after them the first of each further reason.
         self.rejects: list[tuple[str, Reject]] = []
         self.inputs: dict[str, None] = {}  # the top-level names of the first features
-        self._kinds: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._kinds: defaultdict[str, set[str]] = defaultdict(set)
         self._asked: Counter[tuple[str, type]] = Counter()
         self._sampled = 0
 
@@ -30,8 +30,7 @@ class Findings:
     def fields(self) -> dict[str, str]:
         """How the fields of the first events were understood. Tables report their own columns."""
         return {
-            name: " or ".join(kind for kind, _ in kinds.most_common() if kind != "missing")
-            or "missing"
+            name: " or ".join(sorted(kinds - {"missing"})) or "missing"
             for name, kinds in self._kinds.items()
         }
 
@@ -43,14 +42,14 @@ class Findings:
                 return
             self._sampled += len(event) + 1
             self.inputs |= dict.fromkeys(islice(event, SAMPLED_VALUES))
-            for name, value in paths.walk(event):
+            for name, value in islice(paths.walk(event), SAMPLED_VALUES):
                 self._sampled += "." in name
                 if isinstance(value, dict):
                     continue
                 # Asking the kernel is slow, and only the kind of a string depends on its value.
                 self._asked[name, type(value)] += 1
                 if self._asked[name, type(value)] <= (SAMPLED_STRINGS if type(value) is str else 1):
-                    self._kinds[name][kind_of(value)] += 1
+                    self._kinds[name].add(kind_of(value))
 
     def note_rejects(self, partition: str, rejects: list[Reject]) -> None:
         reasons = {reject.reason for _, reject in self.rejects}

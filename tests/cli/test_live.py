@@ -1,0 +1,144 @@
+"""The command while it runs: signals, pipes, terminals, HTTP and Kafka."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+
+import streamlin as sl
+from tests.cli.command import as_lines, fail, orders, start, succeed, summary
+
+
+@contextlib.contextmanager
+def running(arguments, **options):
+    with start(arguments, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def feed(process, events):
+    """Send one event at a time, and wait for its prediction."""
+    for event in events:
+        process.stdin.write(as_lines([event]))
+        process.stdin.flush()
+        yield json.loads(process.stdout.readline())
+
+
+def address(process):
+    return next(found[0] for line in process.stderr if (found := re.search(r"http://[^/]+", line)))
+
+
+def fetch(url, body=None):
+    data = body and json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(request, timeout=30) as response:
+        return response.read().decode()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_run_with_its_summary_model_and_checkpoint(number):
+    with running("run - --target returned --output - --save m --state s --json") as process:
+        assert len(list(feed(process, orders(20)))) == 20
+        process.send_signal(number)
+        assert process.wait(30) == 0
+        assert json.loads(process.stderr.read().splitlines()[-1])["learned"] == 20
+    assert sl.load("m").n_learned == sl.load("s").n_learned == 20
+
+
+def test_progress_goes_to_the_log_as_plain_lines():
+    with running("run - --target returned --output -") as process:
+        list(feed(process, orders(50)))
+        line = next(line for line in process.stderr if "50 events" in line)
+    assert re.search(r"INFO 50 events, \S+/s, recent error \S+%, error \S+%, baseline error", line)
+
+
+def test_a_terminal_gets_a_live_display_and_its_cursor_back(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    screen, terminal = pty.openpty()
+    with running("demo --duration 2s --listen 127.0.0.1:0", stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert process.wait(30) == 0
+        assert "2,310 learned" in process.stdout.read()
+    assert all(part in shown for part in [b"baseline: most frequent", b"% done", b" left"])
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
+
+
+def test_the_demo_serves_metrics_and_learns_when_its_port_is_taken():
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # then it is taken already
+            stack.enter_context(socket.create_server(("127.0.0.1", 9464)))
+        process = stack.enter_context(running("demo --duration 3s --json"))
+        assert 'streamlin_examples_total{model="auto"}' in fetch(f"{address(process)}/metrics")
+        scores = json.loads(process.stdout.read())
+        assert process.wait(30) == 0
+    assert scores["learned"] == 2310
+    assert scores["error"] < scores["baseline_error"] / 4
+
+
+def test_a_run_and_its_replica_answer_raw_messages_alike():
+    messages = [{"after": event} for event in orders(60)]
+    options = "--features after --target returned --id order_id --listen 127.0.0.1:0"
+    with running(f"run - {options} --output - --save m") as process:
+        url = address(process)
+        list(feed(process, messages))
+        answer = json.loads(fetch(f"{url}/predict", messages[0]))
+        process.stdin.close()
+        assert process.wait(30) == 0
+    features = {key: messages[0]["after"][key] for key in ("price", "size", "zip", "days")}
+    assert answer["probabilities"] == sl.load("m").predict_proba_one(features)
+    with running("serve m --listen 127.0.0.1:0") as process:
+        assert json.loads(fetch(f"{address(process)}/predict", messages[0])) == answer
+        process.terminate()
+        assert process.wait(30) == 0
+
+
+def test_a_reader_that_leaves_ends_the_command_without_a_traceback(folder):
+    succeed("run orders.csv --target returned --save m")
+    (folder / "many.jsonl").write_text(as_lines(orders(20_000)))
+    with running("predict m many.jsonl") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(30) == 1
+        assert "Traceback" not in process.stderr.read()
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, streamlin.connectors.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "river", "rich", "kafka", "pyarrow", "matplotlib"} & set(loaded)
+
+
+def test_a_topic_gives_the_run_of_the_file_and_keeps_state_by_default(kafka, folder):
+    topic, events = kafka.topic(), list(orders())
+    options = "--target returned --id order_id"
+    command = f"run {kafka.url(topic)} {options} --stop-at-end --listen off"
+    kafka.produce(topic, events[:100])
+    assert summary(command)["learned"] == 100
+    kafka.produce(topic, events[100:])
+    resumed, from_file = summary(command), summary(f"run orders.csv {options}")
+    assert (resumed["learned"], resumed["error"]) == (300, from_file["error"])
+    assert [path.name for path in (folder / "streamlin-state").iterdir()] == [
+        f"{topic}.returned.auto"
+    ]
+
+
+def test_a_live_topic_without_the_target_ends_by_itself(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, list(orders(3)))
+    assert "nearest: 'returned'" in fail(f"run {kafka.url(topic)} --target return --listen off")
