@@ -80,8 +80,9 @@ class _LastError(logging.Handler):
     text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.ERROR:
-            self.text = record.getMessage().rpartition("Error: ")[2]
+        for argument in record.args or ():
+            if isinstance(argument, errors.KafkaError) and "Bootstrap failed" not in record.msg:
+                self.text = str(argument).replace("KafkaConnectionError: ", "")
 
 
 _last_error = _LastError()
@@ -196,6 +197,8 @@ class PythonClient:
                 errors.NodeNotReadyError,
             ) as error:
                 cause = _last_error.text or error
+                if cause == "socket disconnected":  # the library discards the broker's last words
+                    cause = "it hung up, as it does when it stops or when authentication fails"
                 raise Unavailable(f"cannot reach Kafka at {self._servers}: {cause}") from None
         _last_error.text = ""
 
