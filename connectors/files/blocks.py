@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any, TypedDict
 
-import crc32c
 import numpy as np
 from streamlin.connectors.stream import Batch, Reject, UsageError
 from xopen import xopen
+from xxhash import xxh3_64
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Mark(TypedDict):
     """How much of one input has been taken: bytes of text, or rows of Parquet."""
 
     offset: int
-    checksum: int
+    checksum: str
 
 
 class Blocks:
@@ -41,7 +41,8 @@ class Blocks:
         self.data = b""
         self.line = 1
         self.ended = False
-        self._offset = self._checksum = 0
+        self._offset = 0
+        self._hash = xxh3_64()
         self._line_end = b"\n"
         self._block_bytes = HEAD_BYTES
         with ExitStack() as files:
@@ -66,7 +67,7 @@ class Blocks:
 
     @property
     def mark(self) -> Mark:
-        return {"offset": self._offset, "checksum": self._checksum}
+        return {"offset": self._offset, "checksum": self._hash.hexdigest()}
 
     def close(self) -> None:
         self._files.close()
@@ -115,7 +116,7 @@ class Blocks:
     def take(self, size: int) -> None:
         taken = memoryview(self.data)[:size]
         self._offset += len(taken)
-        self._checksum = crc32c.crc32c(taken, self._checksum)
+        self._hash.update(taken)
         self.line += count_lines(taken)
         self.data = self.data[size:]
 
@@ -125,9 +126,9 @@ class Blocks:
             short = by_line and len(self.data) <= ROW_BYTES
             self.take(self.data.rfind(b"\n") + 1 if short else len(self.data))
             self.read()
-        if not 0 <= rest <= len(self.data):
-            return False
-        if crc32c.crc32c(self.data[:rest], self._checksum) != mark["checksum"]:
+        through_mark = self._hash.copy()
+        through_mark.update(self.data[:rest])
+        if not 0 <= rest <= len(self.data) or through_mark.hexdigest() != mark["checksum"]:
             return False
         line_start = self.data.rfind(b"\n", 0, rest) + 1
         if by_line and line_start < rest and self.data[rest : rest + 1] not in b"\r\n":

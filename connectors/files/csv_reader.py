@@ -73,16 +73,25 @@ class CsvReader:
 
     def _parse(self, data: bytes, must_start: bool) -> tuple[int, Batch]:
         blocks, separator = self._blocks, self._layout.separator
-        regular = separator != BLANKS and separator.isascii()
-        if regular and not (self._header and self._header in data):
+        if separator != BLANKS and separator.isascii():
             table = read_regular(data, separator, self._rules)
-            if table is not None and not self._overflows(table):
+            if table is not None and not (self._overflows(table) or self._has_header(data, table)):
                 lines = cache(lambda: split_lines(data))
                 offsets = range(blocks.line, blocks.line + len(table))
                 return len(data), Batch(
                     blocks.name, table, offsets, lambda row: lines()[row].removesuffix(b"\r")
                 )
         return self._parse_by_row(data, must_start)
+
+    def _has_header(self, data: bytes, table: Table) -> bool:
+        """A name among a column's numbers would have made it a list, so most need no search."""
+        if self._layout.header is None or self._header is None:
+            return False
+        cells = zip(self._rules, self._layout.header.cells, table.columns.values(), strict=False)
+        for rule, name, column in cells:
+            if not isinstance(column, list) and name[:1].isalpha() and rule.value(name) == name:
+                return False
+        return self._header in data
 
     def _overflows(self, table: Table) -> bool:
         """Whether a value stands in one of the last columns, which have no name."""

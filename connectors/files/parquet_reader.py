@@ -1,10 +1,9 @@
 """Parquet as batches of columns."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from decimal import Decimal
 from typing import IO, Any
 
-import crc32c
 import orjson
 import pyarrow as pa
 import pyarrow.parquet
@@ -13,6 +12,7 @@ from streamlin.connectors.files.blocks import BLOCK_BYTES, BLOCK_LINES, Mark
 from streamlin.connectors.files.kinds import SAMPLED, describe_column
 from streamlin.connectors.files.settings import FileSettings, find_column, respell
 from streamlin.connectors.stream import Batch
+from xxhash import xxh3_64
 
 from streamlin.table import Column, Table
 
@@ -23,10 +23,12 @@ BATCH_CELLS = 500_000
 class ParquetReader:
     def __init__(self, name: str, file: IO[bytes], settings: FileSettings) -> None:
         self._name = name
-        self._rows = self._checksum = 0
+        self._rows = 0
         file.seek(0)
+        content = xxh3_64()
         while block := file.read(BLOCK_BYTES):
-            self._checksum = crc32c.crc32c(block, self._checksum)
+            content.update(block)
+        self._checksum = content.hexdigest()
         # With a buffer, pages are read as they are needed and not a row group at a time.
         self._file = pyarrow.parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
         schema = self._file.schema_arrow
@@ -64,22 +66,29 @@ class ParquetReader:
                     yield self._batch(unread)
 
     def _batch(self, records: Any) -> Batch:
-        columns: dict[Hashable, Column] = {
-            self._names[name]: _column(array, self._names[name] in self._verbatim)
-            for name, array in zip(records.schema.names, records.columns, strict=True)
-            if name in self._names
-        }
+        kept = [at for at, name in enumerate(records.schema.names) if name in self._names]
+        names = [self._names[records.schema.names[at]] for at in kept]
+        records = records.select(kept).rename_columns(names)
+        batch = batch_of(self._name, records, self._rows - len(records) + 1, self._verbatim)
+        if UNREAD in self.fields.values() and isinstance(batch.rows, Table):
+            columns = batch.rows.columns
+            self.fields = {name: describe_column(list(columns[name][:SAMPLED])) for name in names}
+        return batch
 
-        if UNREAD in self.fields.values():
-            samples = {str(name): list(column[:SAMPLED]) for name, column in columns.items()}
-            self.fields = {name: describe_column(sample) for name, sample in samples.items()}
 
-        def original(row: int) -> bytes:
-            event = {name: column[row] for name, column in columns.items()}
-            return orjson.dumps(event, str, orjson.OPT_SERIALIZE_NUMPY)
+def batch_of(name: str, records: Any, first_offset: int, verbatim: Container[str]) -> Batch:
+    """An Arrow record batch with the values that its rows would have as JSON."""
+    columns: dict[Hashable, Column] = {
+        field: _column(array, field in verbatim)
+        for field, array in zip(records.schema.names, records.columns, strict=True)
+    }
 
-        offsets = range(self._rows - len(records) + 1, self._rows + 1)
-        return Batch(self._name, Table(columns, len(records)), offsets, original)
+    def original(row: int) -> bytes:
+        event = {field: column[row] for field, column in columns.items()}
+        return orjson.dumps(event, str, orjson.OPT_SERIALIZE_NUMPY)
+
+    offsets = range(first_offset, first_offset + len(records))
+    return Batch(name, Table(columns, len(records)), offsets, original)
 
 
 def _column(array: Any, verbatim: bool) -> Column:

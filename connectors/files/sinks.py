@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import crc32c
 from streamlin.connectors.decoding import encode_record
 from streamlin.connectors.stream import Position, Record, RunError, UsageError
+from xxhash import xxh3_64_hexdigest
 
 CHECKED_BYTES = 4096  # before a position, to know the file again
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -95,7 +95,8 @@ class FileSink:
 
 def _position(file: io.FileIO, size: int) -> Position:
     start = max(0, size - CHECKED_BYTES)
-    return {"size": size, "checksum": crc32c.crc32c(os.pread(file.fileno(), size - start, start))}
+    tail = os.pread(file.fileno(), size - start, start)
+    return {"size": size, "checksum": xxh3_64_hexdigest(tail)}
 
 
 def _table(records: Sequence[Record], separator: str, header: bool) -> bytes:
