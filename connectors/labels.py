@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-
 from streamlin.connectors.stream import Batch, Position, Source, SourceStatus, UsageError
+
 from streamlin.engine import Engine
 from streamlin.errors import InputError
 from streamlin.join.fields import as_list
@@ -213,6 +213,8 @@ class LateLabels:
         with self._engine.joining() as join:
             predictions = join.feed(messages.arrivals())
             settled = join.settle(horizon)
+            if join.task_error:
+                raise join.task_error
         self._busy = bool(len(messages)) or not settled
         self.finished = ended and settled
         answered = np.array(predictions.arrivals, np.intp)

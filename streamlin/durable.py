@@ -58,9 +58,7 @@ class Keeper:
                 self.require_same(what, then.get(key), now.get(key), f"{key} ")
         elif then != now:
             other = f"another {what}: {part}{json.dumps(then)}, not {json.dumps(now)}"
-            raise OtherRunError(
-                f"the state {self.directory} was made for {other}"
-            )
+            raise OtherRunError(f"the state {self.directory} was made for {other}")
 
     def write(self, snapshot: Snapshot, commit: Callable[[str], None] | None = None) -> None:
         self._finish(*self._begin(snapshot), commit)

@@ -1,4 +1,4 @@
-"""The ids, times and fields of messages, in the forms that the join keeps them in.
+"""The ids and times of messages, in the forms that the join keeps them in.
 
 Each function takes a column, and notes in `faults` the first reason that a row cannot be used.
 """
@@ -11,13 +11,12 @@ from itertools import repeat
 from typing import Any, TypeVar
 from uuid import UUID
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from streamlin.errors import InputError, TaskError
-from streamlin.table import Column, Event, Floats, Rows, SparseTable, Table
+from streamlin.table import Floats
 
 Faults = dict[int, InputError]
 T = TypeVar("T")
@@ -106,55 +105,3 @@ def _read_time(value: Any) -> float:
 
 def _is_nan(value: Any) -> bool:
     return isinstance(value, float) and math.isnan(value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    for kind in (str, int, float):
-        if isinstance(value, kind):
-            return str.__str__(value) if kind is str else kind(value)
-    raise TypeError(f"{type(value).__name__} is not supported")
-
-
-_encode = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
-_decode = msgspec.msgpack.Decoder().decode
-
-
-def pack_events(rows: Rows, weights: Column | None, faults: Faults) -> list[bytes]:
-    """Each event with its weight, as MessagePack: small, and safe from later changes to it."""
-    weight_list = [1.0] * len(rows) if weights is None else as_list(weights)
-    pairs = list(zip(_as_events(rows), weight_list, strict=True))
-    try:
-        return list(map(_encode, pairs))
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return convert_each(pack_event, pairs, faults, b"")
-
-
-def pack_event(event_and_weight: tuple[Event, Any]) -> bytes:
-    try:
-        return _encode(event_and_weight)
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"the event cannot be kept until its label comes: {error}") from error
-
-
-def unpack_events(packed: list[bytes]) -> tuple[list[Event], list[Any]]:
-    """The events and their weights."""
-    pairs = list(map(_decode, packed))
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-
-
-def _as_events(rows: Rows) -> Sequence[Event]:
-    if isinstance(rows, Table):
-        names = list(rows.columns)
-        if not names:
-            return [{}] * len(rows)
-        values = zip(*map(as_list, rows.columns.values()), strict=True)
-        return list(map(dict, map(zip, repeat(names), values)))
-    if isinstance(rows, SparseTable):
-        starts, indices, entries = map(as_list, (rows.starts, rows.indices, rows.values))
-        spans = map(slice, starts, starts[1:])
-        return [dict(zip(indices[span], entries[span], strict=True)) for span in spans]
-    if isinstance(rows, np.ndarray):
-        return [dict(enumerate(row)) for row in rows.tolist()]
-    return rows

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlin.archive import Tree
 from streamlin.errors import InputError
 from streamlin.join import fields
 from streamlin.join.fields import Faults
+from streamlin.join.packing import Packer
 from streamlin.kernel.join import EVENT, LABEL, RECORD
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model
@@ -31,16 +33,20 @@ class Arrivals:
 class Intake:
     """Turns messages into records, and labels into codes: their place in `classes`."""
 
-    def __init__(self, model: Model, regression: bool, classes: list[Any]) -> None:
+    def __init__(self, model: Model, regression: bool, saved: Tree | None) -> None:
+        self.packer = Packer(saved["layouts"] if saved else [])
         self._regression = regression
         # These meet each message first, and refuse what the model would refuse later.
         self._label_taster = model.clone()
         self._event_taster = Perceptron(categorical=model.categorical)
         self.classes: list[Any] = []
         self._codes: dict[Any, float] = {}
-        for label in (*classes, *model.classes):
+        for label in (*(saved["classes"] if saved else ()), *model.classes):
             if label is not None:
                 self.code(label)
+
+    def state(self) -> Tree:
+        return {"classes": list(self.classes), "layouts": list(self.packer.layouts)}
 
     def code(self, label: Any) -> float:
         label = self._label_taster.check_label(label)
@@ -84,8 +90,8 @@ class Intake:
         event_faults = dict(tasted.rejects)
         if weights is not None:
             event_faults |= self._taste_numbers([0.0] * len(ids), weights).rejects
-        events = fields.pack_events(rows, weights, event_faults)
-        faults |= {row: error for row, error in event_faults.items() if not is_label[row]}
+        events = self.packer.pack(rows, weights, event_faults)
+        faults = {row: error for row, error in event_faults.items() if not is_label[row]} | faults
         records["kind"] = EVENT
         if label_count:
             at = np.flatnonzero(is_label)

@@ -13,12 +13,11 @@ import numpy as np
 from streamlin.archive import Tree
 from streamlin.contenders import Contender, Counts
 from streamlin.errors import InputError, StateError, TaskError
-from streamlin.join.fields import unpack_events
 from streamlin.join.intake import Arrivals, Intake
 from streamlin.join.shelf import Shelf
 from streamlin.kernel.join import COUNTS, DELAY_BOUNDS, LABEL, Ledger, Steps
 from streamlin.kernel.outcomes import Outcomes
-from streamlin.table import Event, Floats
+from streamlin.table import Floats
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ class Join:
         self.contenders = contenders
         self._counts = counts
         first = contenders[0]
-        self.intake = Intake(first.model, first.regression, saved["classes"] if saved else [])
+        self.intake = Intake(first.model, first.regression, saved["intake"] if saved else None)
         # What each model answers until it has learned anything.
         self.first_answers = [
             each.model.clone().predict_one({}) if default_label is None else default_label
@@ -60,6 +59,8 @@ class Join:
         default = None if default_label is None else self.intake.code(default_label)
         self._own_counts = {"labels": 0, "rejected_labels": 0, "unlearned": 0}
         self._half_done = False
+        # Shows the model to be of the wrong kind. It belongs to no call, so it is not raised.
+        self.task_error: TaskError | None = None
         self._shelf = Shelf(directory)
         if saved is None:
             self._ledger = Ledger(wait, default, self._shelf.restore(None, 0))
@@ -127,10 +128,10 @@ class Join:
     def save(self, checkpoint: int, oldest_kept: int) -> Tree:
         self._require_whole()
         return {name: getattr(self._ledger, name) for name in _SAVED} | {
-            "log": self._shelf.save(self._ledger, checkpoint, oldest_kept),
+            "log": self._shelf.save(self._ledger.slots, checkpoint, oldest_kept),
             "delays": list(self._ledger.delays),
             "horizon": repr(self.horizon),  # JSON has no infinity
-            "classes": list(self.intake.classes),
+            "intake": self.intake.state(),
             "counts": dict(self._own_counts),
         }
 
@@ -142,19 +143,35 @@ class Join:
             raise StateError("the join was interrupted half way: resume from the last checkpoint")
 
     def _carry_out(self, steps: Steps, predictions: Predictions) -> None:
-        shelf = self._shelf
         if steps.numbers:
-            shelf.fetch(steps.learned)
-            rows, weights = unpack_events(list(map(shelf.events.__getitem__, steps.numbers)))
-            labels = self.intake.labels_of(steps.labels)
-            outcomes = [_replay(each, rows, labels, weights) for each in self.contenders]
+            self._shelf.fetch(steps.learned)
+            packed = list(map(self._shelf.events.__getitem__, steps.numbers))
+            outcomes = self._replay(packed, self.intake.labels_of(steps.labels))
             if steps.predicting:
                 self._remember(steps, outcomes, predictions)
             if steps.learning:
                 self._score(steps, outcomes)
-        shelf.drop(steps.learned)
-        shelf.drop(steps.expired)
+                list(map(self._shelf.events.pop, steps.learned))
+        self._shelf.drop(steps.expired)
         self._half_done = False
+
+    def _replay(self, packed: list[bytes], labels: list[Any]) -> list[Outcomes]:
+        """An outcome per model and step, come what may: the ledger has already moved on."""
+        unpack = self.intake.packer.unpack
+        everything = unpack(packed)
+        outcomes = [Outcomes() for _ in self.contenders]
+        for contender, out in zip(self.contenders, outcomes, strict=True):
+            while (done := len(out)) < len(packed):
+                rows, weights = unpack(packed[done:]) if done else everything
+                try:
+                    contender.replay(rows, labels[done:], weights, out)
+                    skipped = len(packed) - len(out)  # by a challenger that has dropped out
+                except TaskError as error:
+                    self.task_error, skipped = error, 1
+                    out.rejects.append((len(out), error))
+                if skipped:
+                    out.extend(math.nan, math.nan, 1.0, np.zeros((skipped, 0)))
+        return outcomes
 
     def _remember(self, steps: Steps, outcomes: list[Outcomes], predictions: Predictions) -> None:
         # Class by class and then model by model, so that a new class only adds to the end.
@@ -173,7 +190,7 @@ class Join:
 
     def _score(self, steps: Steps, outcomes: list[Outcomes]) -> None:
         at = np.array(steps.learning)
-        packed = list(map(self._shelf.scores.__getitem__, steps.learned))
+        packed = list(map(self._shelf.scores.pop, steps.learned))
         size = max(map(len, packed))
         scores = np.array(packed, f"V{size}").view("<f8").reshape(len(at), -1, len(outcomes))
         for index, (contender, now) in enumerate(zip(self.contenders, outcomes, strict=True)):
@@ -187,9 +204,7 @@ class Join:
         failed = int(np.count_nonzero(np.isnan(outcomes[0].truth[at])))
         self._counts.learned += len(at) - failed
         if outcomes[0].rejects and not self._own_counts["unlearned"]:
-            logger.error(
-                "A labelled event was not learned: %s", outcomes[0].rejects[0][1]
-            )
+            logger.error("A labelled event was not learned: %s", outcomes[0].rejects[0][1])
         self._own_counts["unlearned"] += failed
 
     def _answered(self, guess: Floats, contender: int) -> Floats:
@@ -200,20 +215,3 @@ class Join:
         if answer is None or answer not in classes:
             return guess
         return np.where(unanswered, classes.index(answer), guess)
-
-
-def _replay(
-    contender: Contender, rows: list[Event], labels: list[Any], weights: list[Any]
-) -> Outcomes:
-    """One outcome for every row, come what may: the ledger has already moved on."""
-    out = Outcomes()
-    while (done := len(out)) < len(rows):
-        skipped = 1
-        try:
-            contender.replay(rows[done:], labels[done:], weights[done:], out)
-            skipped = len(rows) - len(out)  # by a challenger that has dropped out
-        except TaskError as error:
-            out.rejects.append((len(out), error))
-        if skipped:
-            out.extend(math.nan, math.nan, 1.0, np.zeros((skipped, 0)))
-    return out

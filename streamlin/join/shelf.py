@@ -7,6 +7,7 @@ checkpoint's number, and deleted once the oldest kept checkpoint no longer needs
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlin.archive import Tree
 from streamlin.errors import StateError
-from streamlin.kernel.join import ENTRY, Ledger
+from streamlin.kernel.join_slots import ENTRY, Slots
 
 MEMORY_BYTES = 32 << 20
 _BYTES_AROUND_AN_EVENT = 250  # its prediction, two bytes objects and two dict entries
@@ -58,7 +59,7 @@ class Shelf:
 
     def fetch(self, numbers: list[int]) -> None:
         """Bring events into memory, for the caller to take out."""
-        on_disk = [number for number in numbers if number not in self.events]
+        on_disk = list(filterfalse(self.events.__contains__, numbers))
         if not on_disk:
             return
         with self._storage_errors():
@@ -89,21 +90,21 @@ class Shelf:
         if not self._durable:
             self._finished.clear()
 
-    def save(self, ledger: Ledger, checkpoint: int, oldest_kept: int) -> Tree:
+    def save(self, slots: Slots, checkpoint: int, oldest_kept: int) -> Tree:
         """Write what has changed since the last save. Returns what `restore` needs."""
-        changed = np.flatnonzero(ledger.changed.view(bool))
-        log = self._log | {"checkpoint": checkpoint, "used": ledger.used}
-        stop = min(log["swept"] + len(changed) + 256, ledger.used)
+        changed = np.flatnonzero(slots.changed.view(bool))
+        log = self._log | {"checkpoint": checkpoint, "used": slots.used}
+        stop = min(log["swept"] + len(changed) + 256, slots.used)
         stretch = np.arange(log["swept"], stop)
-        slots = np.concatenate([changed, stretch[ledger.changed[stretch] == 0]]).astype("<i4")
+        wanted = np.concatenate([changed, stretch[slots.changed[stretch] == 0]]).astype("<i4")
         log["swept"] = stop
-        if stop == ledger.used:
+        if stop == slots.used:
             log |= {"base": log["sweep_from"], "sweep_from": checkpoint + 1, "swept": 0}
         with self._writing():
             self._forget_before(oldest_kept)
-            for start in range(0, len(slots), _ENTRIES_PER_ROW):
-                part = slots[start : start + _ENTRIES_PER_ROW]
-                blobs = part.tobytes(), ledger.entries[part].tobytes()
+            for start in range(0, len(wanted), _ENTRIES_PER_ROW):
+                part = wanted[start : start + _ENTRIES_PER_ROW]
+                blobs = part.tobytes(), slots.entries[part].tobytes()
                 self._db.execute(
                     "INSERT INTO changes VALUES (?, ?, ?, ?)",
                     (checkpoint, xxh3_64_hexdigest(b"".join(blobs)), *blobs),
@@ -113,7 +114,7 @@ class Shelf:
                 (checkpoint, log["base"], orjson.dumps(self._finished).decode()),
             )
         self._finished.clear()
-        ledger.changed[changed] = 0
+        slots.changed[changed] = 0
         self._log = log
         return dict(log)
 

@@ -1,0 +1,106 @@
+"""What the engine adds to a bare model, beside the river loop that does the same job."""
+
+import argparse
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from river import linear_model, metrics, preprocessing
+
+import streamlin as sl
+from benchmarks.harness import best_of, print_table
+
+Examples = list[tuple[dict[str, float], bool]]
+
+
+def examples(count: int, fields: int) -> Examples:
+    rng = random.Random(0)
+    names = [f"x{index}" for index in range(fields)]
+    rows = [{name: rng.gauss(0, 1) for name in names} for _ in range(count)]
+    return [(x, x["x0"] + x["x1"] + rng.gauss(0, 0.5) > 0) for x in rows]
+
+
+def river_loop(stream: Examples) -> None:
+    model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+    accuracy, log_loss = metrics.Accuracy(), metrics.LogLoss()
+    for x, y in stream:
+        probability = model.predict_proba_one(x)[True]
+        accuracy.update(y, probability > 0.5)
+        log_loss.update(y, probability)
+        model.learn_one(x, y)
+
+
+def bare_model(stream: Examples) -> None:
+    model = sl.LogisticRegression()
+    for x, y in stream:
+        model.learn_one(x, y)
+
+
+def one_by_one(stream: Examples) -> None:
+    engine = sl.Engine(sl.LogisticRegression())
+    for x, y in stream:
+        engine.learn_one(x, y)
+    engine.summary()
+
+
+def in_batches(stream: Examples) -> None:
+    engine = sl.Engine(sl.LogisticRegression())
+    for start in range(0, len(stream), 1000):
+        rows, labels = zip(*stream[start : start + 1000], strict=True)
+        engine.process(list(rows), list(labels))
+    engine.summary()
+
+
+def with_late_labels(stream: Examples) -> None:
+    with sl.Engine(sl.LogisticRegression(), wait="30m") as engine:
+        for id, (x, _) in enumerate(stream):
+            engine.predict_one(x, id)
+            if id >= 1000:
+                engine.label(id - 1000, stream[id - 1000][1])
+        engine.summary()
+
+
+def per_event(count: int) -> Iterator[list[Any]]:
+    stream = examples(count, 30)
+    ours: dict[str, Callable[[Examples], None]] = {
+        "`learn_one`": one_by_one,
+        "`process`, 1,000 at a time": in_batches,
+        "`predict_one(x, id)` and `label`": with_late_labels,
+    }
+    loops = [river_loop, bare_model, *ours.values()]
+    seconds = best_of(*(lambda loop=loop: loop(stream) for loop in loops))
+    river, floor, *own = (1e6 * each / count for each in seconds)
+    for name, us in zip(ours, own, strict=True):
+        yield [name, us, river, river / us, floor]
+
+
+def checkpoint_pauses() -> Iterator[list[Any]]:
+    for features in (30, 500_000):
+        with (
+            tempfile.TemporaryDirectory() as state,
+            sl.Engine(sl.LogisticRegression(), state=state, checkpoint_every=None) as engine,
+        ):
+            rows = [{f"x{index}": 1.0} for index in range(features)]
+            engine.process(rows, [index % 2 for index in range(features)])
+            pauses, totals = [], []
+            for _ in range(3):
+                started = time.perf_counter()
+                written = engine.start_checkpoint()
+                pauses.append(time.perf_counter() - started)
+                written.result()
+                totals.append(time.perf_counter() - started)
+            yield [f"{engine.model.n_features:,}", 1e3 * min(pauses), 1e3 * min(totals)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=50_000)
+    header = ["Engine call", "µs per event", "river loop", "ratio", "floor: bare `learn_one`"]
+    print_table(header, per_event(parser.parse_args().events))
+    print_table(["Features", "stream paused, ms", "checkpoint durable, ms"], checkpoint_pauses())
+
+
+if __name__ == "__main__":
+    main()

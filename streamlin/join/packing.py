@@ -1,0 +1,104 @@
+"""Waiting events as MessagePack: small, and safe from later changes to the caller's objects.
+
+An event is `[weight, fields]`. A row of a table stays a row, which is several times faster:
+`[weight, layout, the bytes of its numbers, its other values...]`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamlin.errors import InputError
+from streamlin.join.fields import Faults, as_list, convert_each
+from streamlin.table import Column, Event, Rows, SparseTable, Table
+
+# For each column of a table, its name and whether it is an array of numbers.
+Layout = list[list[Any]]
+
+_UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
+
+
+class Packer:
+    def __init__(self, layouts: list[Layout]) -> None:
+        self.layouts = list(layouts)
+
+    def pack(self, rows: Rows, weights: Column | None, faults: Faults) -> list[bytes]:
+        columns: list[Iterable[Any]] = [[1] * len(rows) if weights is None else as_list(weights)]
+        columns += self._split(rows) if isinstance(rows, Table) else [_as_events(rows)]
+        try:
+            return list(map(_encode, zip(*columns, strict=False)))
+        except _UNPACKABLE:
+            return convert_each(_pack_one, list(zip(*columns, strict=False)), faults, b"")
+
+    def unpack(self, packed: list[bytes]) -> tuple[Rows, list[Any]]:
+        """The events and their weights."""
+        items = _decode(b"".join([b"\xdd" + len(packed).to_bytes(4), *packed]))  # as one array
+        weights, second, *others = map(list, zip(*items, strict=False))
+        if max(map(len, items)) == 2:
+            return second, weights
+        if others and second.count(second[0]) == len(second):
+            return self._table(second[0], *others), weights
+        return [self._event(item) for item in items], weights
+
+    def _split(self, table: Table) -> list[Iterable[Any]]:
+        layout = [[name, isinstance(each, np.ndarray)] for name, each in table.columns.items()]
+        if layout not in self.layouts:
+            self.layouts.append(layout)
+        arrays = [each for each in table.columns.values() if isinstance(each, np.ndarray)]
+        lists = [each for each in table.columns.values() if not isinstance(each, np.ndarray)]
+        numbers: Iterable[bytes] = repeat(b"")
+        if arrays:
+            matrix = np.array(arrays, "<f8").T.copy()
+            numbers = matrix.reshape(-1).view(f"V{8 * len(arrays)}").tolist()
+        return [repeat(self.layouts.index(layout)), numbers, *lists]
+
+    def _table(self, layout: int, numbers: list[bytes], *others: list[Any]) -> Table:
+        matrix = np.frombuffer(b"".join(numbers), "<f8").reshape(len(numbers), len(numbers[0]) // 8)
+        arrays, lists = iter(matrix.T), iter(others)
+        columns: dict[Any, Column] = {
+            name: next(arrays) if is_array else next(lists)
+            for name, is_array in self.layouts[layout]
+        }
+        return Table(columns, len(numbers))
+
+    def _event(self, item: list[Any]) -> Event:
+        if len(item) == 2:
+            return dict(item[1])
+        table = self._table(item[1], *([value] for value in item[2:]))
+        return {name: as_list(column)[0] for name, column in table.columns.items()}
+
+
+def _as_events(rows: Sequence[Event] | SparseTable | np.ndarray) -> Sequence[Event]:
+    if isinstance(rows, SparseTable):
+        starts, indices, values = map(as_list, (rows.starts, rows.indices, rows.values))
+        spans = map(slice, starts, starts[1:])
+        return [dict(zip(indices[span], values[span], strict=True)) for span in spans]
+    if isinstance(rows, np.ndarray):
+        return [dict(enumerate(row)) for row in rows.tolist()]
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return float(value)
+    raise TypeError(f"{type(value).__name__} is not supported")
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+_decode = msgspec.msgpack.Decoder().decode
+
+
+def _pack_one(item: tuple[Any, ...]) -> bytes:
+    try:
+        return _encode(item)
+    except _UNPACKABLE as error:
+        raise InputError(f"the event cannot be kept until its label comes: {error}") from error

@@ -1,0 +1,69 @@
+import random
+import time
+
+import orjson
+
+from streamlin import checkpoints
+from tests.join.reference import assert_all_accounted_for, counts_of, random_messages
+from tests.kafka.cluster import wait_until
+from tests.kafka.runs import Running, run
+
+CLICKS = ["--id=id", "--wait=30m", "--default-label=0", "--model=logistic"]
+
+
+def produce(kafka, topic, messages):
+    values = [{"id": m.id, **(m.x or {"label": m.y})} for m in messages]
+    kafka.produce(topic, values, partition=None, times=[1.6e9 + m.time for m in messages])
+
+
+def test_twenty_kills_change_no_count(kafka, tmp_path):
+    rng = random.Random(0)
+    messages = random_messages(rng, 300_000, 1800, [0, 1], per_wait=20_000)
+    events, labels = kafka.topic(3), kafka.topic(4)
+    produce(kafka, events, [message for message in messages if message.x])
+    produce(kafka, labels, [message for message in messages if not message.x])
+    kafka.produce(labels, [b"\xff", None, {"label": 1}], times=[1.6e9 + messages[-1].time] * 3)
+    options = [*CLICKS, "--labels", kafka.url(labels)]
+    undisturbed = run(kafka.url(events), "confluent", tmp_path / "calm", *options).summary
+
+    output = tmp_path / "predictions.jsonl"
+    options += ["--output", output, "--checkpoint-every=10ms"]
+    state, reached = tmp_path / "state", [0]
+
+    def events_saved():
+        saved = checkpoints.published(state) and checkpoints.read_latest(state)
+        return saved["counts"]["events"] if saved else 0
+
+    for kill in range(20):
+        client = ["confluent", "kafka-python"][kill % 2]
+        with Running(kafka.url(events), client, tmp_path, "--stop-at-end", *options) as running:
+            wait_until(lambda: events_saved() > reached[-1] or running.process.poll() is not None)
+            time.sleep(rng.uniform(0, 0.03))
+            assert running.process.poll() is None, running.log
+        reached.append(events_saved())
+    disturbed = run(kafka.url(events), "confluent", tmp_path, *options).summary
+
+    assert counts_of(disturbed) == counts_of(undisturbed)
+    assert all(counts_of(disturbed)[name] for name in ("joined", "defaulted", "late", "unmatched"))
+    assert (disturbed["rejected"], disturbed["tombstones"]) == (2, 1)
+    assert disturbed["label_delay"]["buckets"] == undisturbed["label_delay"]["buckets"]
+    assert_all_accounted_for(disturbed)
+    places = [
+        (p["source"], p["offset"]) for p in map(orjson.loads, output.read_bytes().splitlines())
+    ]
+    answered = disturbed["pending"] + disturbed["joined"] + disturbed["defaulted"]
+    assert len(set(places)) == len(places) == answered
+
+
+def test_a_live_topic_shared_by_keyed_events_and_labels(kafka, client, tmp_path):
+    topic, predictions = kafka.topic(3), kafka.topic()
+    options = ["--labels", kafka.url(topic), "--wait=3s", "--default-label=0"]
+    options += ["--output", kafka.url(predictions)]
+    with Running(kafka.url(topic), client, tmp_path, *options) as running:
+        keys = [b"A", b"B", b"C", b"B", b"A", b"A"]
+        kafka.produce(topic, [{"a": 1}] * 3 + [{"label": 1}] * 3, partition=1, keys=keys)
+        running.wait_for(examples=3)  # no further message moves the time on
+        summary = running.stop().summary
+    counts = [summary[name] for name in ("learned", "joined", "defaulted", "duplicate")]
+    assert counts == [3, 2, 1, 1]
+    assert [record["id"] for record in kafka.read(predictions)] == ["A", "B", "C"]

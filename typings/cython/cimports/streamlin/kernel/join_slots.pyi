@@ -1,0 +1,1 @@
+from streamlin.kernel.join_slots import *  # noqa: F403
