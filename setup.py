@@ -7,7 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 # No contraction into fused multiply-adds, so that a model comes out the same on any CPU.
-FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno", "-ffp-contract=off"]
+FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,
@@ -16,7 +16,9 @@ DIRECTIVES = {
 }
 
 kernel = [
-    Extension(f"streamlin.kernel.{path.stem}", [path.as_posix()], extra_compile_args=FLAGS)
+    Extension(
+        f"streamlin.kernel.{path.stem}", [str(path)], extra_compile_args=FLAGS, libraries=["m"]
+    )
     for path in sorted(Path("streamlin/kernel").glob("[!_]*.py"))
 ]
 connectors = [f"streamlin.connectors.{name}" for name in find_packages("connectors")]

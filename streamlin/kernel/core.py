@@ -65,7 +65,7 @@ class Values:
             items = items.reshape(length)
             kind = items.dtype.kind
             if kind in "bf" or (kind in "iu" and items.max(initial=0) < 2**53):
-                self.doubles = np.require(items, np.float64, "AC")
+                self.doubles = np.require(items, np.float64, ["A", "C"])
                 self.numbers = cast(p_double, cast(cython.size_t, self.doubles.ctypes.data))
         self.items = items
 
@@ -76,6 +76,7 @@ class Values:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-2, check=True)
     def truth(self, task: Task, index: Py_ssize_t) -> double:
         if self.numbers:
             return task.truth_of_number(self.numbers[index])
@@ -83,6 +84,7 @@ class Values:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-2, check=True)
     def weight(self, index: Py_ssize_t) -> double:
         if self.numbers:
             return _checked_weight(self.numbers[index])
@@ -91,6 +93,7 @@ class Values:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(-2, check=True)
 def _checked_weight(weight: double) -> double:
     if not 0 <= weight <= MAX_WEIGHT:
         raise InputError(f"the weight w={weight} is not from 0 to {MAX_WEIGHT:g}", "bad_weight")
@@ -99,6 +102,7 @@ def _checked_weight(weight: double) -> double:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(-2, check=True)
 def _weight(given: Any) -> double:
     if type(given) is float or (type(given) is int and 0 <= given <= 1000):
         return _checked_weight(given)
@@ -107,6 +111,7 @@ def _weight(given: Any) -> double:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(-2, check=True)
 def _present(truth: double) -> double:
     if isnan(truth):
         raise InputError("the label is missing", "missing_label")
@@ -188,7 +193,7 @@ class Core:
         self._turn.take()
         try:
             self._read(x)
-            truth: double = NAN if y is None else self._task.truth(y)
+            truth: double = self._task.truth(y)
             self._step(None, 0, y, truth, _weight(w), out)
             return self._task.answer(out.guesses.data[out.size - 1])
         finally:
@@ -197,12 +202,19 @@ class Core:
     def replay(self, rows: Any, labels: Any, weights: Any, out: Outcomes) -> None:
         """`replay_one` for each row. A bad row goes to `out.rejects`; a TaskError is raised."""
         with self._turn:
-            self._learn_rows(rows, labels, weights, out)
+            feed: Feed = self._feed(rows)
+            ys: Values = Values(labels, feed.length, "labels")
+            self._run(feed, ys, Values(weights, feed.length, "weights"), out)
 
     # The callers of the next five hold the turn.
 
-    def _check_rows(self, rows: Any, labels: Any, weights: Any, trial: Task) -> None:
-        """Raise what learning these rows would, trying new classes on a copy of the task."""
+    def _learn_rows(
+        self, rows: Any, labels: Any, weights: Any, trial: Task, ready: Any = None
+    ) -> None:
+        """Learn all rows or none: new classes are first tried on a copy of the task.
+
+        `ready` is called between the check and the learning.
+        """
         feed: Feed = self._feed(rows)
         ys: Values = Values(labels, feed.length, "labels")
         ws: Values = Values(weights, feed.length, "weights")
@@ -217,13 +229,9 @@ class Core:
                     trial = trial.admit(ys.get(index))
         except InputError as error:
             raise type(error)(f"row {index}: {error}", error.reason) from None
-
-    def _learn_rows(
-        self, rows: Any, labels: Any, weights: Any, out: Outcomes | None = None
-    ) -> None:
-        feed: Feed = self._feed(rows)
-        ys: Values = Values(labels, feed.length, "labels")
-        self._run(feed, ys, Values(weights, feed.length, "weights"), out)
+        if ready is not None:
+            ready()
+        self._run(feed, ys, ws, None)
 
     def _scores_of(self, rows: Any) -> Any:
         """Each column's score for each row."""
@@ -243,16 +251,17 @@ class Core:
         entries = [(row.slots[i], row.values[i]) for i in range(row.size)]
         shares = []
         for slot, value in entries:
-            row.size = 2 if slot else 1
+            row.size, row.examined = 2 if slot else 1, False
             row.slots[1], row.values[1] = slot, value
             self._score()
             shares.append((slot, value, self._scores.copy(self._task.columns, 1).ravel()))
         return shares
 
-    def _admit(self, x: Any, labels: Any) -> None:
-        """Give slots to the features of x, and columns to the labels, learning nothing."""
+    def _admit_event(self, x: Any) -> None:
         self._read(x)
         self._admit_features(None, 0)
+
+    def _admit_labels(self, labels: Any) -> None:
         for label in labels:
             if self._task.is_new(self._task.truth(label)):
                 self._admit_class(label)

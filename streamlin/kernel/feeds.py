@@ -5,9 +5,10 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, cast, double, p_double, p_longlong
-from cython.cimports.libc.math import NAN, fabs
+from cython.cimports.libc.math import fabs
+from cython.cimports.libc.string import memcpy
 from cython.cimports.streamlin.kernel.grid import Grid
-from cython.cimports.streamlin.kernel.reader import Reader
+from cython.cimports.streamlin.kernel.reader import MEMO_WIDTH, SLOT, Reader
 from cython.cimports.streamlin.kernel.row import Row
 
 from streamlin import limits
@@ -45,70 +46,80 @@ class ColumnFeed(Feed):
 
     width: Py_ssize_t
     columns: list[Any]
-    layout: Grid  # per column: the address of its doubles (0 for a list), and the step between them
+    addresses: Grid  # of each column's doubles; 0 for a list
+    step: Py_ssize_t  # from one row to the next
+    contiguous: bint  # whether each row is one run of numbers, known to be in range
+    settled: bint  # whether the last row was all known numbers, whose slots the Row still holds
 
     def __init__(self, reader: Reader, rows: Any) -> None:
         super().__init__(reader, rows)
         is_table = isinstance(rows, Table)
-        width: Py_ssize_t = len(rows.columns) if is_table else rows.shape[1]
-        self.width = width
-        reader.begin(width, False)
-        self.layout = Grid(2, np.int64)
-        self.layout.reserve(width, 2)
+        self.width = len(rows.columns) if is_table else rows.shape[1]
+        reader.begin(self.width, False)
+        self.addresses = Grid(max(1, self.width), np.int64)
         self.columns = []
+        self.step = 1
         position: Py_ssize_t
-        for position, name in enumerate(rows.columns if is_table else range(width)):
-            if position >= len(reader.keys) or reader.keys[position] is not name:
-                reader.remember(position, name)
+        for position, name in enumerate(rows.columns if is_table else range(self.width)):
+            reader.name_column(position, name)
         if not is_table:
             self.rows = matrix = np.require(rows, np.float64, "A")
-            first = matrix.ctypes.data + matrix.strides[1] * np.arange(width)
-            self.layout.array[:width, 0] = first
-            self.layout.array[:width, 1] = matrix.strides[0] // 8
+            offsets = matrix.strides[1] * np.arange(self.width)
+            self.addresses.array[0, : self.width] = matrix.ctypes.data + offsets
+            self.step = matrix.strides[0] // 8
             return
         for position, column in enumerate(rows.columns.values()):
             if len(column) != self.length:
                 raise InputError("the columns of a table differ in length", "bad_shape")
             if isinstance(column, np.ndarray):
-                column = np.require(column, np.float64, "A")
-                self.layout.ints[2 * position] = column.ctypes.data
-                self.layout.ints[2 * position + 1] = column.strides[0] // 8
+                column = np.require(column, np.float64, ["A", "C"])
+                self.addresses.ints[position] = column.ctypes.data
             self.columns.append(column)
 
     @cython.cfunc
     def read(self, index: Py_ssize_t, admitting: bint) -> None:
+        addresses: p_longlong = self.addresses.ints
+        at: Py_ssize_t = index * self.step
+        width: Py_ssize_t = self.width
+        position: Py_ssize_t
+        if self.settled:
+            values: p_double = self.reader.row.values + 1
+            if self.contiguous:
+                memcpy(values, cast(p_double, addresses[0]) + at, 8 * width)
+                return
+            largest: double = MAX_NUMBER
+            for position in range(width):
+                value: double = cast(p_double, addresses[position])[at]
+                if not fabs(value) <= largest:
+                    break
+                values[position] = value
+            else:
+                return
         reader: Reader = self.reader
         row: Row = reader.row
-        width: Py_ssize_t = self.width
         reader.begin(width, admitting)
-        layout: p_longlong = self.layout.ints
-        known: p_longlong = reader.key_slots.ints
-        slots: p_longlong = row.slots
-        values: p_double = row.values
-        largest: double = MAX_NUMBER
-        size: Py_ssize_t = 1
-        position: Py_ssize_t
+        self.settled = False
+        settled: bint = True
         for position in range(width):
-            cells: p_double = cast(p_double, layout[2 * position])
-            value: double = cells[index * layout[2 * position + 1]] if cells else NAN
-            if fabs(value) <= largest and known[position]:
-                slots[size] = known[position]
-                values[size] = value
-                size += 1
-                continue
-            row.size = size
-            if cells:
-                reader.field(position, value)
+            cells: p_double = cast(p_double, addresses[position])
+            slot: cython.longlong = reader.memos.ints[position * MEMO_WIDTH + SLOT]
+            if slot and addresses[position] and fabs(cells[at]) <= MAX_NUMBER:
+                row.slots[row.size] = slot
+                row.values[row.size] = cells[at]
+                row.size += 1
             else:
-                reader.field(position, self.columns[position][index])
-            size, slots, values = row.size, row.slots, row.values
-        row.size = size
+                settled = False
+                reader.column(position, cells[at] if cells else self.columns[position][index])
+        self.settled = settled
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
     def is_plain(self) -> bint:
-        arrays = self.columns if isinstance(self.rows, Table) else [self.rows]
-        return all([isinstance(array, np.ndarray) and _in_range(array) for array in arrays])  # noqa: C419
+        if not isinstance(self.rows, Table):
+            plain: bint = _in_range(self.rows)
+            self.contiguous = plain and self.rows.flags.c_contiguous
+            return plain
+        return all(map(_in_range, self.columns))
 
 
 @cython.cclass
@@ -117,15 +128,18 @@ class SparseFeed(Feed):
     starts: p_longlong
     indices: p_longlong
     values: p_double
+    known: Grid  # the slot of each index below its length, once that is known
 
     def __init__(self, reader: Reader, rows: Any) -> None:
         super().__init__(reader, rows)
-        starts = np.require(rows.starts, np.int64, "AC")
-        indices = np.require(rows.indices, np.int64, "AC")
-        values = np.require(rows.values, np.float64, "AC")
+        starts = np.require(rows.starts, np.int64, ["A", "C"])
+        indices = np.require(rows.indices, np.int64, ["A", "C"])
+        values = np.require(rows.values, np.float64, ["A", "C"])
         bounds = np.concatenate([[0], starts, [min(len(indices), len(values))]])
         if np.diff(bounds).min() < 0 or indices.min(initial=0) < 0:
             raise InputError("the sparse rows are malformed", "bad_shape")
+        self.known = Grid(1, np.int64)
+        self.known.reserve(min(indices.max(initial=0) + 1, 16 * len(indices)), 1)
         self.arrays = [starts, indices, values]
         self.starts = cast(p_longlong, cast(cython.size_t, starts.ctypes.data))
         self.indices = cast(p_longlong, cast(cython.size_t, indices.ctypes.data))
@@ -133,10 +147,20 @@ class SparseFeed(Feed):
 
     @cython.cfunc
     def read(self, index: Py_ssize_t, admitting: bint) -> None:
+        row: Row = self.reader.row
+        known: p_longlong = self.known.ints
         self.reader.begin(self.starts[index + 1] - self.starts[index], admitting)
         at: Py_ssize_t
         for at in range(self.starts[index], self.starts[index + 1]):
-            self.reader.indexed(self.indices[at], self.values[at])
+            column: cython.longlong = self.indices[at]
+            if column >= self.known.rows:
+                self.reader.indexed(column, self.values[at])
+            elif known[column] and fabs(self.values[at]) <= MAX_NUMBER:
+                row.slots[row.size] = known[column]
+                row.values[row.size] = self.values[at]
+                row.size += 1
+            else:
+                known[column] = self.reader.indexed(column, self.values[at])
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
@@ -146,6 +170,8 @@ class SparseFeed(Feed):
 
 
 def _in_range(array: Any) -> bool:
+    if not isinstance(array, np.ndarray):
+        return False
     flat = array.ravel("K")
     with np.errstate(all="ignore"):
         return bool(flat @ flat <= MAX_NUMBER**2)

@@ -53,7 +53,7 @@ class Gradient(Learner):
     @cython.cfunc
     def score(self, row: Row, scores: p_double) -> None:
         self.x: p_double = row.values if self.scaler is None else self.scaler.standardise(row)
-        self.weights.score(row.size, row.slots, self.x, scores)
+        self.weights.score(row.size, row.scattered(), self.x, scores)
         if self.target is not None:
             cells: p_double = self.target.moments.data
             scores[0] = cells[CENTRE] + (scores[0] / cells[FACTOR] if cells[FACTOR] else 0.0)
@@ -88,7 +88,7 @@ class Gradient(Learner):
         if self.batch is not None:
             self._gather(row, lesson)
         elif moves or self.weights.steps_when_flat:
-            self.weights.step(row.size, row.slots, self.x, lesson, gradients)
+            self.weights.step(row.size, row.scattered(), self.x, lesson, gradients)
             self.updates += 1
         if self.scaler is not None:
             self.scaler.observe(row)
@@ -111,11 +111,11 @@ class Gradient(Learner):
 
     def end_batch(self) -> None:
         """Make one step along the mean of the summed gradients."""
-        batch: Grid = cython.cast(Grid, self.batch)
+        if self.batch is None:
+            return
+        batch: Grid = self.batch
         self.batch = None
         batch.reserve(self.columns, self.rows + 1)
-        slots: Grid = Grid(1, np.int64)
-        slots.fill(np.arange(self.rows), self.rows, 1)
         lesson: Lesson = Lesson()
         column: Py_ssize_t
         for column in range(self.columns):
@@ -123,7 +123,7 @@ class Gradient(Learner):
             if sums[0] > 0:
                 share: double = 1 / sums[0]
                 lesson.columns[0] = column
-                self.weights.step(self.rows, slots.ints, sums + 1, lesson, address(share))
+                self.weights.step(self.rows, cython.NULL, sums + 1, lesson, address(share))
         self.updates += 1
 
     def row_limit(self, columns: int, budget: int) -> int:

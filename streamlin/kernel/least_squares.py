@@ -138,7 +138,7 @@ class Ridge(Learner):
         return LEAST_SQUARES_FEATURES
 
     def extra_bytes(self) -> int:
-        return self.upper.array.nbytes
+        return 8 * self.upper.rows * self.upper.stride
 
     def negate(self) -> None:
         self.right.array[:] *= -1

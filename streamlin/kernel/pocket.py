@@ -6,6 +6,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, address, bint, cast, double, p_char, p_double, p_longlong
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cython.cimports.libc.string import memcpy
 from cython.cimports.streamlin.kernel.learner import Learner
 from cython.cimports.streamlin.kernel.losses import Loss
 from cython.cimports.streamlin.kernel.row import Lesson, Row
@@ -20,7 +21,8 @@ class Pocketed(Learner):
     """One column that scores with the pocket.
 
     After any mistake, PLA's weights replace the pocket's if they get strictly fewer of the window
-    wrong. An example is kept as 8-byte cells: target, weight, its n slots, its n values.
+    wrong. An example is kept as 8-byte cells: target, weight, n, its n values, and then its n
+    slots unless they are 0, 1, 2, ...
     """
 
     window: Py_ssize_t
@@ -70,14 +72,14 @@ class Pocketed(Learner):
 
     @cython.cfunc
     def _remember(self, row: Row, lesson: Lesson) -> None:
-        example: bytes = PyBytes_FromStringAndSize(cast(p_char, 0), 16 * (1 + row.size))
+        slots: p_longlong = row.scattered()
+        length: Py_ssize_t = 3 + (2 * row.size if slots else row.size)
+        example: bytes = PyBytes_FromStringAndSize(cast(p_char, 0), 8 * length)
         cells: p_double = cast(p_double, PyBytes_AS_STRING(example))
-        cells[0] = lesson.targets[0]
-        cells[1] = lesson.weights[0]
-        i: Py_ssize_t
-        for i in range(row.size):
-            cast(p_longlong, cells)[2 + i] = row.slots[i]
-            cells[2 + row.size + i] = row.values[i]
+        cells[0], cells[1], cells[2] = lesson.targets[0], lesson.weights[0], row.size
+        memcpy(cells + 3, row.values, 8 * row.size)
+        if slots:
+            memcpy(cells + 3 + row.size, slots, 8 * row.size)
         if len(self.examples) < self.window:
             self.examples.append(example)
             return
@@ -90,8 +92,11 @@ class Pocketed(Learner):
     @cython.exceptval(check=False)
     def _price(self, weights: Weights, example: bytes) -> double:
         cells: p_double = cast(p_double, PyBytes_AS_STRING(example))
-        size: Py_ssize_t = len(example) // 16 - 1
-        score: double = weights.dot(size, cast(p_longlong, cells + 2), cells + 2 + size, 0)
+        size: Py_ssize_t = cast(Py_ssize_t, cells[2])
+        slots: p_longlong = cython.NULL
+        if len(example) > 8 * (3 + size):
+            slots = cast(p_longlong, cells + 3 + size)
+        score: double = weights.dot(size, slots, cells + 3, 0)
         return cells[1] * ((score > 0) != (cells[0] > 0))
 
     @cython.cfunc
@@ -141,8 +146,9 @@ class Pocketed(Learner):
         self.pocket.start(state["pocket"])
         self.examples = []
         for cells in np.split(state["cells"], np.cumsum(state["lengths"]))[: len(state["lengths"])]:
-            slots = cells[2 : 1 + len(cells) // 2].view(np.uint64)
-            if len(cells) % 2 or slots.max() >= self.rows:
+            size = int(cells[2])
+            slots = cells[3 + size :].view(np.uint64) if len(cells) > 3 + size else np.arange(size)
+            if len(cells) not in (3 + size, 3 + 2 * size) or slots.max() >= self.rows:
                 raise ValueError("an example in the window has an unknown feature")
             self.examples.append(cells.tobytes())
         self.cursor = state["cursor"] % self.window

@@ -1,29 +1,32 @@
+# cython: wraparound=False
 """The event rules: turns a raw event into a Row, or refuses it."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, cast, double, longlong, p_double, pointer, ulonglong
+from cython import Py_ssize_t, address, bint, cast, double, longlong, p_longlong, pointer, ulonglong
 from cython.cimports.cpython.dict import PyDict_Next
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
-from cython.cimports.cpython.list import PyList_GET_ITEM
+from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.object import PyObject
-from cython.cimports.libc.math import fabs, floor, isnan
+from cython.cimports.libc.math import NAN, fabs, floor, isnan
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.row import Row
 from cython.cimports.streamlin.kernel.text import (
     IDEOGRAPH,
-    LETTER,
     SPACE,
+    after_letters,
     character_kind,
     hash_integer,
     hash_mark,
     hash_text,
     is_free_text,
+    is_plain,
     looks_like_date,
     spells_number,
 )
@@ -38,10 +41,44 @@ MAX_TEXT = cython.declare(Py_ssize_t, limits.MAX_TEXT)
 MAX_NAME = cython.declare(Py_ssize_t, limits.MAX_NAME)
 MAX_NUMBER = cython.declare(double, limits.MAX_NUMBER)
 ROOT = cython.declare(ulonglong, 0x243F6A8885A308D3)
-BEYOND_UNICODE = cython.declare(ulonglong, 0x200000)  # keeps the category a=b from the field "a=b"
+APART = cython.declare(ulonglong, 0x9E3779B97F4A7C15)  # keeps the category a=b from a field "ab"
 SHOWN = cython.declare(Py_ssize_t, 80)  # characters of a name or category that are kept for display
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal)
+
+
+if not cython.compiled:  # the cells of a memo are C constants of reader.pxd
+    KEY, PARENT, CODE, SLOT, CATEGORICAL, MEMO_WIDTH = range(6)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _plain_number(value: pointer[PyObject]) -> double:
+    """The value of a float or of an ordinary int, and NaN for anything else."""
+    if type(cast(object, value)) is float:
+        return PyFloat_AS_DOUBLE(cast(object, value))
+    if not isinstance(cast(object, value), int):
+        return NAN
+    overflow: cython.int = 0
+    whole: longlong = PyLong_AsLongLongAndOverflow(cast(object, value), address(overflow))
+    return NAN if overflow else whole
+
+
+@cython.cfunc
+@cython.exceptval(0, check=True)
+def _key_code(code: ulonglong, key: Any) -> ulonglong:
+    if type(key) is not str:
+        index: double = _plain_number(cast(pointer[PyObject], key))
+        if type(key) is int and 0 <= index < 1e15:
+            return hash_integer(code, cast(longlong, index))
+        if not isinstance(key, (str, int, float, tuple, np.generic)):
+            raise InputError(f"a field name cannot be a {type(key).__name__}", "bad_type")
+        key = str(key)
+    if len(cast(str, key)) > MAX_NAME:
+        problem = f"the field name {key[:SHOWN]!r}... is over {MAX_NAME:,} characters"
+        raise InputError(problem, "too_large")
+    return hash_text(code, cast(str, key), 0, len(cast(str, key)))
 
 
 @cython.final
@@ -56,29 +93,26 @@ class Reader:
         self.vocabulary = vocabulary
         self.row = Row(vocabulary)
         self.path: list[Any] = [None] * (MAX_DEPTH + 1)
-        self.depth: Py_ssize_t = 0
-        self.categorical_codes: set[int] = {self._key_code(ROOT, name) for name in categorical}
-        # Streams repeat their keys in order, so the last key at each position is kept, with its
-        # hash and its slot as a number; a key that is the same object needs no look-up.
-        self.keys: list[Any] = []
-        self.key_codes = Grid(1, np.int64)
-        self.key_slots = Grid(1, np.int64)
+        self.categorical_codes: set[int] = {_key_code(ROOT, name) for name in categorical}
+        # Streams repeat their keys in order, so each position keeps a memo of its last key; the
+        # same key object under the same parent then needs no hashing and no look-up.
+        self.memos = Grid(MEMO_WIDTH, np.int64)
+        self.keys: list[Any] = []  # keeps alive the keys whose addresses the memos hold
         # The last event in which each slot stood, so that a word or set member counts once.
         self.stamps = Grid(1, np.int64)
         self.stamp: longlong = 0
 
     @cython.cfunc
     def begin(self, fields: Py_ssize_t, admitting: bint) -> None:
-        """Start a row with room for this many top-level fields."""
+        """Start a row, whose top-level fields take the first positions."""
         self.admitting: bint = admitting
         self.unknown: Py_ssize_t = 0
-        self.visited: Py_ssize_t = fields
+        self.visited: Py_ssize_t = 0
+        self.depth: Py_ssize_t = -1
         self.stamp += 1
         self.row.size = 1
-        if fields > MAX_FIELDS:
-            raise InputError(f"the event has more than {MAX_FIELDS:,} fields", "too_large")
-        if fields >= self.row.capacity:
-            self.row.reserve(fields + 1)
+        self.row.examined = False
+        self._claim(fields)
 
     @cython.cfunc
     def read(self, event: Any, admitting: bint) -> None:
@@ -87,156 +121,167 @@ class Reader:
                 kind = type(event).__name__
                 raise InputError(f"an event is a dict of fields, not a {kind}", "not_an_object")
             event = dict(event)
-        fields: Py_ssize_t = len(cast(dict, event))
-        self.begin(fields, admitting)
-        while len(self.keys) < fields:
-            self.remember(len(self.keys), "")
+        self.begin(len(cast(dict, event)), admitting)
+        self._fields(event, 0, ROOT, 0, False)
+
+    @cython.cfunc
+    def name_column(self, position: Py_ssize_t, key: Any) -> None:
+        self._memorise(position, key, ROOT, False)
+
+    @cython.cfunc
+    def column(self, position: Py_ssize_t, value: Any) -> None:
+        self._field(position, value, 0)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def indexed(self, index: longlong, value: double) -> Py_ssize_t:
+        """Read the field `{index: value}` of a sparse row; give its slot if it is a number's."""
+        self._memorise(0, index, ROOT, False)
+        self._field(0, value, 0)
+        return self.memos.ints[SLOT]
+
+    @cython.cfunc
+    def _claim(self, count: Py_ssize_t) -> None:
+        """Make room for more values, so that the loops over plain numbers need not check."""
+        self.visited += count
+        if self.visited > MAX_FIELDS:
+            self._refuse(f"has over {MAX_FIELDS:,} values and words", "too_large")
+        if 2 * self.visited >= self.row.capacity:  # a date gives two
+            self.row.reserve(2 * self.visited + 1)
+        if self.visited > len(self.keys):
+            self.memos.reserve(self.visited, MEMO_WIDTH)
+            self.keys.extend([None] * (self.memos.rows - len(self.keys)))
+
+    @cython.cfunc
+    def _fields(
+        self, items: Any, first: Py_ssize_t, parent: ulonglong, depth: Py_ssize_t, inherited: bint
+    ) -> None:
+        """Read an exact dict, whose fields have the positions from `first` on."""
         row: Row = self.row
+        size: Py_ssize_t = row.size
         cursor: Py_ssize_t = 0
         key: pointer[PyObject] = cython.NULL
         value: pointer[PyObject] = cython.NULL
         position: Py_ssize_t
-        for position in range(fields):
-            if not PyDict_Next(event, address(cursor), address(key), address(value)):
+        for position in range(first, self.visited):
+            if not PyDict_Next(items, address(cursor), address(key), address(value)):
                 break
-            slot: longlong = self.key_slots.ints[position]
-            if PyList_GET_ITEM(self.keys, position) == key and slot:
-                number: double = 2 * MAX_NUMBER
-                if type(cast(object, value)) is float:
-                    number = PyFloat_AS_DOUBLE(cast(object, value))
-                if fabs(number) <= MAX_NUMBER:
-                    values: p_double = row.values
-                    row.slots[row.size] = slot
-                    values[row.size] = number
-                    row.size += 1
-                    continue
-            held = cast(object, value)
-            if PyList_GET_ITEM(self.keys, position) != key:
-                self.remember(position, cast(object, key))
-            self.field(position, held)
+            memo: p_longlong = self.memos.ints + position * MEMO_WIDTH
+            if memo[KEY] != cast(Py_ssize_t, key) or memo[PARENT] != cast(longlong, parent):
+                held = cast(object, value)  # noqa: F841 (a key's str() might drop it from the dict)
+                self._memorise(position, cast(object, key), parent, inherited)
+            number: double = _plain_number(value)
+            if memo[SLOT] and fabs(number) <= MAX_NUMBER:
+                row.slots[size] = memo[SLOT]
+                row.values[size] = number
+                size += 1
+            else:
+                row.size = size
+                self._field(position, cast(object, value), depth)
+                size = row.size
+        row.size = size
 
     @cython.cfunc
-    def remember(self, position: Py_ssize_t, key: Any) -> None:
-        """Note the key at a position, which is at most one past the last."""
-        code: ulonglong = self._key_code(ROOT, key)
-        if position < len(self.keys):
-            self.keys[position] = key
+    def _memorise(self, position: Py_ssize_t, key: Any, parent: ulonglong, inherited: bint) -> None:
+        code: ulonglong = _key_code(parent, key)
+        categorical: bint = inherited or (
+            len(self.categorical_codes) > 0 and code in self.categorical_codes
+        )
+        memo: p_longlong = self.memos.ints + position * MEMO_WIDTH
+        memo[KEY] = cast(Py_ssize_t, cast(pointer[PyObject], key))
+        memo[PARENT] = cast(longlong, parent)
+        memo[CODE] = cast(longlong, code)
+        memo[CATEGORICAL] = categorical
+        memo[SLOT] = 0 if categorical else self.vocabulary.find(code, NUMBER)
+        self.keys[position] = key
+
+    @cython.cfunc
+    def _field(self, position: Py_ssize_t, value: Any, depth: Py_ssize_t) -> None:
+        """Read any value of the key that is memorised at this position."""
+        memo: p_longlong = self.memos.ints + position * MEMO_WIDTH
+        code: ulonglong = memo[CODE]
+        self.depth = depth
+        self.path[depth] = self.keys[position]
+        self.categorical: bint = memo[CATEGORICAL]
+        number: double = _plain_number(cast(pointer[PyObject], value))
+        if self.categorical or isnan(number):
+            self._value(code, value)
         else:
-            self.key_codes.reserve(position + 1, 1)
-            self.key_slots.reserve(position + 1, 1)
-            self.keys.append(key)
-        self.key_codes.ints[position] = code
-        self.key_slots.ints[position] = 0
-
-    @cython.cfunc
-    def field(self, position: Py_ssize_t, value: Any) -> None:
-        """Read the value of the key that is remembered at this position."""
-        code: ulonglong = self.key_codes.ints[position]
-        self.depth = 0
-        self.path[0] = self.keys[position]
-        self.categorical: bint = self._is_categorical(code)
-        before: Py_ssize_t = self.row.size
-        self._value(code, value)
-        if type(value) is float and self.row.size > before and not self.categorical:
-            self.key_slots.ints[position] = self.row.slots[before]
-
-    @cython.cfunc
-    def indexed(self, index: longlong, value: double) -> None:
-        """Read the field `{index: value}` of a sparse row."""
-        code: ulonglong = hash_integer(ROOT, index)
-        self.depth = 0
-        self.path[0] = index
-        self.categorical = self._is_categorical(code)
-        self._number(code, value)
-
-    @cython.cfunc
-    @cython.exceptval(0, check=True)
-    def _key_code(self, code: ulonglong, key: Any) -> ulonglong:
-        if type(key) is int and 0 <= key < 0x3FFFFFFF:
-            return hash_integer(code, key)
-        if not isinstance(key, (str, int, float, tuple, np.generic)):
-            raise InputError(f"a field name cannot be a {type(key).__name__}", "bad_type")
-        text: str = key if type(key) is str else str(key)
-        if len(text) > MAX_NAME:
-            problem = f"the field name {text[:SHOWN]!r}... is over {MAX_NAME:,} characters"
-            raise InputError(problem, "too_large")
-        return hash_text(code, text)
-
-    @cython.cfunc
-    def _is_categorical(self, code: ulonglong) -> bint:
-        return len(self.categorical_codes) > 0 and code in self.categorical_codes
+            memo[SLOT] = self._number(code, number)
 
     @cython.cfunc
     def _value(self, code: ulonglong, value: Any) -> None:
-        if type(value) is float:
-            self._number(code, value)
-        elif isinstance(value, str):
+        if isinstance(value, str):
             self._text(code, cast(str, value), False)
         elif value is None:
             return
-        elif isinstance(value, int) and self.categorical:
+        elif type(value) is dict or isinstance(value, (list, tuple)):
+            self._nested(code, value)
+        elif isinstance(value, int) and self.categorical and value.bit_length() <= 1024:
             self._text(code, str(int(value)), True)
-        elif isinstance(value, dict):
-            self._nested(code, value.items(), False)
-        elif isinstance(value, (list, tuple)):
-            self._nested(code, enumerate(value), True)
-        elif isinstance(value, int) or isinstance(value, NUMBER_TYPES):  # noqa: SIM101 (in C)
+        elif isinstance(value, NUMBER_TYPES):
             try:
-                number: double = value
+                number: double = float(value)
             except (OverflowError, ValueError):
                 number = 2 * MAX_NUMBER
             self._number(code, number)
         elif isinstance(value, Mapping):
-            self._nested(code, value.items(), False)
+            self._nested(code, dict(value))
         elif isinstance(value, np.ndarray) and value.size <= MAX_FIELDS:
             self._value(code, value.tolist())
         else:
             self._refuse(f"is of the unsupported type {type(value).__name__}", "bad_type")
 
     @cython.cfunc
-    def _nested(self, code: ulonglong, items: Any, is_list: bint) -> None:
+    def _nested(self, code: ulonglong, items: Any) -> None:
         depth: Py_ssize_t = self.depth
         inherited: bint = self.categorical
+        first: Py_ssize_t = self.visited
         if depth + 1 >= MAX_DEPTH:
             self._refuse(f"is nested more than {MAX_DEPTH} deep", "too_large")
-        for key, value in items:
+        count: Py_ssize_t = len(items)
+        self._claim(count)
+        parent: ulonglong = hash_mark(code, ord("."))
+        if type(items) is dict:
+            self._fields(items, first, parent, depth + 1, inherited)
+            return
+        index: Py_ssize_t
+        for index in range(count):
+            value = items[index]
             self.depth = depth
             self.categorical = inherited
-            self._count(1)
-            if is_list and isinstance(value, str):
+            if isinstance(value, str):
                 self._text(code, cast(str, value), True)
-            elif is_list and inherited and isinstance(value, NUMBER_TYPES):
+            elif inherited and isinstance(value, NUMBER_TYPES):
                 self._value(code, value)
             else:
-                child: ulonglong = self._key_code(hash_mark(code, ord(".")), key)
-                self.depth = depth + 1
-                self.path[depth + 1] = key
-                self.categorical = inherited or self._is_categorical(child)
-                self._value(child, value)
-        self.depth = depth
-        self.categorical = inherited
+                self._memorise(first + index, index, parent, inherited)
+                self._field(first + index, value, depth + 1)
 
     @cython.cfunc
-    def _number(self, code: ulonglong, value: double) -> None:
+    @cython.exceptval(-1, check=False)
+    def _number(self, code: ulonglong, value: double) -> Py_ssize_t:
         if isnan(value):
-            return
+            return 0
         if fabs(value) > MAX_NUMBER:
             self._refuse(f"is infinite, or beyond {MAX_NUMBER:g}", "not_finite")
         if self.categorical:
             self._text(code, str(int(value)) if value == floor(value) else str(value), True)
-            return
+            return 0
         slot: Py_ssize_t = self.vocabulary.find(code, NUMBER)
         if slot == 0 and self.admitting:
             slot = self.vocabulary.admit(code, NUMBER, self._name())
         self._put(slot, value)
+        return slot
 
     @cython.cfunc
     def _text(self, code: ulonglong, text: str, in_list: bint) -> None:
         if len(text) > MAX_TEXT:
             self._refuse(f"is over {MAX_TEXT:,} characters long", "too_large")
-        if text and (text[0].isspace() or text[len(text) - 1].isspace()):
-            text = text.strip()
-        if not text:
+        plain: bint = is_plain(text)
+        if not plain:
+            text = normalize("NFKC", text).strip()
+        if not len(text):
             return
         if not (self.categorical or in_list):
             # A hexadecimal id such as 12e345 may spell a number out of range; it is a category.
@@ -246,7 +291,7 @@ class Reader:
             if looks_like_date(text) and self._date(code, text):
                 return
         self._indicator(code, CATEGORY, "=", text, 0, len(text))
-        if not self.categorical and is_free_text(text):
+        if not (plain or self.categorical) and is_free_text(text):
             self._words(code, text.casefold())
 
     @cython.cfunc
@@ -264,20 +309,19 @@ class Reader:
     @cython.cfunc
     def _words(self, code: ulonglong, text: str) -> None:
         """Runs of letters are words, and so is each symbol, ideograph and pair of ideographs."""
-        start: Py_ssize_t = 0
-        previous: cython.int = SPACE
-        at: Py_ssize_t
-        for at in range(len(text) + 1):
-            kind: cython.int = character_kind(text[at]) if at < len(text) else SPACE
-            if kind != LETTER:
-                if start < at:
-                    self._indicator(code, WORD, ":", text, start, at)
-                if kind != SPACE:
-                    self._indicator(code, WORD, ":", text, at, at + 1)
-                if kind == previous == IDEOGRAPH:
-                    self._indicator(code, WORD, ":", text, at - 1, at + 1)
-                start = at + 1
-            previous = kind
+        at: Py_ssize_t = 0
+        while at < len(text):
+            end: Py_ssize_t = after_letters(text, at)
+            if end == at:
+                end += 1
+                kind: cython.int = character_kind(text[at])
+                if kind == SPACE:
+                    at = end
+                    continue
+                if kind == IDEOGRAPH and at and character_kind(text[at - 1]) == IDEOGRAPH:
+                    self._indicator(code, WORD, ":", text, at - 1, end)
+            self._indicator(code, WORD, ":", text, at, end)
+            at = end
 
     @cython.cfunc
     def _indicator(
@@ -291,11 +335,8 @@ class Reader:
     ) -> None:
         """Set the feature named by the field, `mark` and `text[start:end]` to 1."""
         if kind == WORD:
-            self._count(1)
-        code = hash_text(hash_mark(code, BEYOND_UNICODE), mark)
-        at: Py_ssize_t
-        for at in range(start, end):
-            code = hash_mark(code, ord(text[at]))
+            self._claim(1)
+        code = hash_text(code + APART * (4 * len(mark) + kind), text, start, end)
         slot: Py_ssize_t = self.vocabulary.find(code, kind)
         if slot == 0 and self.admitting:
             name = f"{self._name()}{mark}{text[start : min(end, start + SHOWN)]}"
@@ -307,23 +348,12 @@ class Reader:
             self._put(slot, 1.0)
 
     @cython.cfunc
-    def _put(self, slot: Py_ssize_t, value: double) -> None:
-        if slot == 0:
-            self.unknown += 1
-            return
-        row: Row = self.row
-        # The loops over plain numbers do not check, so room is kept for every field to come.
-        if row.size + self.visited >= row.capacity:
-            row.reserve(row.size + self.visited + 1)
-        row.slots[row.size] = slot
-        row.values[row.size] = value
-        row.size += 1
-
-    @cython.cfunc
-    def _count(self, values: Py_ssize_t) -> None:
-        self.visited += values
-        if self.visited > MAX_FIELDS:
-            self._refuse(f"takes the event over {MAX_FIELDS:,} values and words", "too_large")
+    @cython.exceptval(check=False)
+    def _put(self, slot: Py_ssize_t, value: double) -> cython.void:
+        self.row.slots[self.row.size] = slot
+        self.row.values[self.row.size] = value
+        self.row.size += slot != 0
+        self.unknown += slot == 0
 
     @cython.cfunc
     def _name(self) -> Any:
@@ -336,7 +366,8 @@ class Reader:
 
     @cython.cfunc
     def _refuse(self, problem: str, reason: str) -> None:
-        raise InputError(f"field {self._name()!r} {problem}", reason)
+        place = "the event" if self.depth < 0 else f"field {self._name()!r}"
+        raise InputError(f"{place} {problem}", reason)
 
 
 def kind_of(value: Any) -> str:

@@ -10,8 +10,10 @@ cdef class Row:
     cdef Vocabulary vocabulary
     cdef object event
     cdef Grid _slots, _values
+    cdef bint examined, in_order
 
     cdef reserve(self, Py_ssize_t size)
+    cdef long long* scattered(self) noexcept
 
 @cython.final
 cdef class Lesson:

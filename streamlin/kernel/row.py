@@ -22,6 +22,7 @@ class Row:
         self.reserve(16)
         self.size: Py_ssize_t = 1
         self.values[0] = 1.0
+        self.examined: cython.bint = False
 
     @cython.cfunc
     def reserve(self, size: Py_ssize_t) -> None:
@@ -30,6 +31,23 @@ class Row:
         self.capacity: Py_ssize_t = self._slots.rows
         self.slots: p_longlong = self._slots.ints
         self.values: p_double = self._values.data
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def scattered(self) -> p_longlong:
+        """The slots, or NULL if they are 0, 1, 2, ..., for which loops can use vector code.
+
+        Whoever changes the slots clears `examined`.
+        """
+        i: Py_ssize_t
+        if not self.examined:
+            strays: cython.longlong = self.slots[self.size - 1] ^ (self.size - 1)
+            if not strays:
+                for i in range(self.size):
+                    strays |= self.slots[i] ^ i
+            self.in_order: cython.bint = not strays
+            self.examined = True
+        return cython.NULL if self.in_order else self.slots
 
 
 @cython.final

@@ -35,6 +35,8 @@ class Task:
     @cython.exceptval(-2, check=True)
     def truth(self, label: Any) -> double:
         """Check a label, changing nothing."""
+        if label is None:
+            return NAN
         return self.truth_of_number(label if type(label) is float else as_number(label))
 
     @cython.cfunc
@@ -139,6 +141,8 @@ class Classes(Task):
     @cython.cfunc
     @cython.exceptval(-2, check=True)
     def truth(self, label: Any) -> double:
+        if label is None:
+            return NAN
         found = None
         if type(label) is str or isinstance(label, int):
             found = self.index.get(label)

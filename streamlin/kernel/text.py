@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """Looks at strings without making new ones: hashes, numbers, dates and word boundaries."""
 
 import cython
@@ -19,10 +20,10 @@ def hash_mark(code: ulonglong, mark: ulonglong) -> ulonglong:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def hash_text(code: ulonglong, text: str) -> ulonglong:
-    character: Py_UCS4
-    for character in text:
-        code = hash_mark(code, ord(character))
+def hash_text(code: ulonglong, text: str, start: Py_ssize_t, end: Py_ssize_t) -> ulonglong:
+    at: Py_ssize_t
+    for at in range(start, end):
+        code = hash_mark(code, ord(text[at]))
     return code
 
 
@@ -76,6 +77,17 @@ def looks_like_date(text: str) -> bint:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def is_plain(text: str) -> bint:
+    """Whether it is all printable ASCII, with no space."""
+    character: Py_UCS4
+    for character in text:
+        if not "!" <= character <= "~":
+            return False
+    return True
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def is_free_text(text: str) -> bint:
     character: Py_UCS4
     for character in text:
@@ -86,11 +98,26 @@ def is_free_text(text: str) -> bint:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def after_letters(text: str, at: Py_ssize_t) -> Py_ssize_t:
+    while at < len(text) and (_is_plain_letter(text[at]) or character_kind(text[at]) == LETTER):
+        at += 1
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_plain_letter(character: Py_UCS4) -> bint:
+    return ("a" <= character <= "z") | ("0" <= character <= "9")
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def character_kind(character: Py_UCS4) -> cython.int:
     """IDEOGRAPH stands for any script that puts no spaces between words."""
     point: cython.int = cast(cython.int, ord(character))
     if point < 128:
-        if "a" <= character <= "z" or "0" <= character <= "9" or "A" <= character <= "Z":
+        if _is_plain_letter(character) or "A" <= character <= "Z":
             return LETTER
         return SYMBOL if character in "!$%?@#" else SPACE
     if (

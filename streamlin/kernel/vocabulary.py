@@ -119,6 +119,6 @@ class Vocabulary:
         self.size = len(self.names)
         self.hashes.fill(state["hashes"], self.size, 1)
         self.kinds.fill(state["kinds"], self.size, 1)
-        self.indicators = np.count_nonzero(state["kinds"][1:] != NUMBER)
+        self.indicators = (state["kinds"][1:] != NUMBER).sum()
         self.number_buckets, self.indicator_buckets = state["buckets"]
         self._rebuild_index()

@@ -29,9 +29,39 @@ def _descend(
     values[at] -= rate * gradient
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _slot(slots: p_longlong, i: Py_ssize_t) -> Py_ssize_t:
+    return slots[i] if slots else i
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _dot(
+    values: p_double, stride: Py_ssize_t, size: Py_ssize_t, slots: p_longlong, x: p_double
+) -> double:
+    # Separate sums, so that no addition waits for the one before.
+    sums = cython.declare(double[4])
+    sums[0] = sums[1] = sums[2] = sums[3] = 0.0
+    block: Py_ssize_t
+    i: Py_ssize_t
+    for block in range(size >> 2):
+        for i in range(4):
+            sums[i] += values[_slot(slots, 4 * block + i) * stride] * x[4 * block + i]
+    rest: double = 0.0
+    for i in range(size & ~3, size):
+        rest += values[_slot(slots, i) * stride] * x[i]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
+
+
 @cython.cclass
 class Weights:
-    """Weights under plain SGD, or under AdaGrad if `adaptive`."""
+    """Weights under plain SGD, or under AdaGrad if `adaptive`.
+
+    Rows come as `size` slots and values `x`; NULL slots stand for 0, 1, 2, ...
+    """
 
     def __init__(self, rate: double, adaptive: bint = False) -> None:
         self.rate: double = rate
@@ -50,7 +80,7 @@ class Weights:
     def resize(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
         self.rows = rows
         self.columns = columns
-        width: Py_ssize_t = columns if columns <= 2 else (columns + 3) // 4 * 4
+        width: Py_ssize_t = columns if columns <= 2 else columns + (columns & 1)
         if rows > self.values.rows or width > self.values.stride:
             for _, plane, _ in self.planes:
                 plane.reserve(rows, width)
@@ -58,22 +88,9 @@ class Weights:
     @cython.cfunc
     @cython.exceptval(check=False)
     def dot(self, size: Py_ssize_t, slots: p_longlong, x: p_double, column: Py_ssize_t) -> double:
-        values: p_double = self.values.data + column
-        stride: Py_ssize_t = self.values.stride
-        # Separate sums, so that no addition waits for the one before.
-        a: double = 0.0
-        b: double = 0.0
-        c: double = 0.0
-        d: double = 0.0
-        i: Py_ssize_t
-        for i in range(0, size - 3, 4):
-            a += values[slots[i] * stride] * x[i]
-            b += values[slots[i + 1] * stride] * x[i + 1]
-            c += values[slots[i + 2] * stride] * x[i + 2]
-            d += values[slots[i + 3] * stride] * x[i + 3]
-        for i in range(size & ~3, size):
-            a += values[slots[i] * stride] * x[i]
-        return (a + b) + (c + d)
+        if not slots and self.values.stride == 1:  # the same, but the compiler sees the constants
+            return _dot(self.values.data, 1, size, cython.NULL, x)
+        return _dot(self.values.data + column, self.values.stride, size, slots, x)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -87,20 +104,28 @@ class Weights:
             return
         stride: Py_ssize_t = self.values.stride
         i: Py_ssize_t
-        # Four columns at a time stay in registers.
-        for column in range(0, self.columns, 4):
-            a: double = 0.0
-            b: double = 0.0
-            c: double = 0.0
-            d: double = 0.0
-            for i in range(size):
-                values: p_double = self.values.data + slots[i] * stride + column
-                a += values[0] * x[i]
-                b += values[1] * x[i]
-                c += values[2] * x[i]
-                d += values[3] * x[i]
-            block: p_double = scores + column
-            block[0], block[1], block[2], block[3] = a, b, c, d
+        k: Py_ssize_t
+        values: p_double = self.values.data
+        width: Py_ssize_t = self.columns + (self.columns & 1)
+        for column in range(width):
+            scores[column] = 0.0
+        # Four rows at a time, to spare loads and stores of the scores.
+        for i in range(0, size - 3, 4):
+            a: p_double = values + _slot(slots, i) * stride
+            b: p_double = values + _slot(slots, i + 1) * stride
+            c: p_double = values + _slot(slots, i + 2) * stride
+            d: p_double = values + _slot(slots, i + 3) * stride
+            xa: double = x[i]
+            xb: double = x[i + 1]
+            xc: double = x[i + 2]
+            xd: double = x[i + 3]
+            for k in range(width):
+                scores[k] += (a[k] * xa + b[k] * xb) + (c[k] * xc + d[k] * xd)
+        for i in range(size & ~3, size):
+            a = values + _slot(slots, i) * stride
+            value: double = x[i]
+            for column in range(width):
+                scores[column] += a[column] * value
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -117,7 +142,7 @@ class Weights:
         k: Py_ssize_t
         if count == self.columns and count >= 4:  # along the rows, which the compiler vectorises
             for i in range(size):
-                start: Py_ssize_t = slots[i] * stride
+                start: Py_ssize_t = _slot(slots, i) * stride
                 value: double = x[i]
                 for k in range(count):
                     _descend(values, squares, start + k, gradients[k] * value, rate)
@@ -125,9 +150,13 @@ class Weights:
         for k in range(count):
             column: Py_ssize_t = lesson.columns[k]
             gradient: double = gradients[k]
-            if gradient != 0:
+            if not slots and stride == 1:
                 for i in range(size):
-                    _descend(values, squares, slots[i] * stride + column, gradient * x[i], rate)
+                    _descend(values, squares, i, gradient * x[i], rate)
+            elif gradient != 0:
+                for i in range(size):
+                    at: Py_ssize_t = _slot(slots, i) * stride + column
+                    _descend(values, squares, at, gradient * x[i], rate)
 
     def row_bytes(self, columns: int) -> int:
         return 8 * len(self.planes) * columns
@@ -202,7 +231,7 @@ class Penalised(Weights):
         total: double = 0.0
         i: Py_ssize_t
         for i in range(size):
-            total += self._current(slots[i] * self.values.stride + column, column) * x[i]
+            total += self._current(_slot(slots, i) * self.values.stride + column, column) * x[i]
         return total
 
     @cython.cfunc
@@ -226,13 +255,13 @@ class Penalised(Weights):
             column: Py_ssize_t = lesson.columns[k]
             now: double = self.stamps.data[column] + 1
             for i in range(size):
-                at: Py_ssize_t = slots[i] * self.values.stride + column
+                at: Py_ssize_t = _slot(slots, i) * self.values.stride + column
                 gradient: double = gradients[k] * x[i]
                 value: double = self._current(at, column)
                 if self.adaptive:
                     self.squares.data[at] += gradient * gradient
                 rate: double = self._rate(at)
-                if slots[i] == 0:
+                if _slot(slots, i) == 0:
                     values[at] = value - rate * gradient
                     continue
                 value = value * max(0.0, 1 - rate * self.l2) - rate * gradient
@@ -284,10 +313,10 @@ class FollowTheLeader(Weights):
         i: Py_ssize_t
         k: Py_ssize_t
         for i in range(size):
-            l1: double = self.l1 if slots[i] else 0.0
-            l2: double = self.l2 if slots[i] else 0.0
+            l1: double = self.l1 if _slot(slots, i) else 0.0
+            l2: double = self.l2 if _slot(slots, i) else 0.0
             for k in range(lesson.size):
-                at: Py_ssize_t = slots[i] * self.values.stride + lesson.columns[k]
+                at: Py_ssize_t = _slot(slots, i) * self.values.stride + lesson.columns[k]
                 gradient: double = max(-1e100, min(1e100, gradients[k] * x[i]))
                 before: double = sqrt(squares[at])
                 squares[at] += gradient * gradient

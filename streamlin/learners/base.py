@@ -1,6 +1,7 @@
 """What all models share beyond the compiled core: batches, state, and river's conventions."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -68,8 +69,7 @@ class Model(Inspectable, river.base.Estimator):
         """
         batch = self._batch(X, y, w)
         with self._turn:
-            self._check_rows(*batch, self._trial_task())
-            self._learn_rows(*batch)
+            self._learn_rows(*batch, self._trial_task())
 
     def _batch(self, X: Any, y: Any, w: Any) -> tuple[Any, Any, Any]:
         rows = frames.as_rows(X)
@@ -135,8 +135,9 @@ def _blank(kind: type[Model]) -> Model:
     return kind.__new__(kind)
 
 
-class Classifier(Model, river.base.Classifier):  # type: ignore[misc]
-    predict_proba_one = Core._distribution  # type: ignore[assignment]
+class Classifier(Model, river.base.Classifier):
+    predict_one: Callable[..., Any]
+    predict_proba_one: Callable[..., dict[Any, float]] = Core._distribution
 
     @property
     def classes_(self) -> list[Label]:

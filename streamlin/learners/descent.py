@@ -26,11 +26,13 @@ class Steppable(Model):
             learner = self._learner
             if not isinstance(learner, Gradient):
                 raise TypeError("learn_batch needs a gradient learner without warm_up")
-            self._check_rows(rows, labels, weights, self._trial_task())
-            self._admit({}, dict.fromkeys(labels))  # so that every column sees every row
-            learner.begin_batch()
+
+            def begin() -> None:
+                self._admit_labels(dict.fromkeys(labels))  # so that every column sees every row
+                learner.begin_batch()
+
             try:
-                self._learn_rows(rows, labels, weights)
+                self._learn_rows(rows, labels, weights, self._trial_task(), begin)
             finally:
                 learner.end_batch()
 

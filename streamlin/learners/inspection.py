@@ -15,6 +15,17 @@ class Share(NamedTuple):
     share: float
 
 
+def by_size(columns: list[Any], parts: list[tuple[Any, float, Any]]) -> dict[Any, list[Share]]:
+    """From (feature, value, share per column) to each column's shares, the largest first."""
+    return {
+        column: sorted(
+            (Share(name, value, float(shares[k])) for name, value, shares in parts),
+            key=lambda part: -abs(part.share),
+        )
+        for k, column in enumerate(columns)
+    }
+
+
 class Inspectable(Core):
     @property
     def weights(self) -> dict[Any, Any]:
@@ -63,13 +74,7 @@ class Inspectable(Core):
         rest = totals - sum(shares for _, _, shares in parts)
         if not np.allclose(totals - rest, totals):
             parts.append(("fields together", 1.0, rest))
-        return {
-            column: sorted(
-                (Share(name, value, float(shares[k])) for name, value, shares in parts),
-                key=lambda part: -abs(part.share),
-            )
-            for k, column in enumerate(columns)
-        }
+        return by_size(columns, parts)
 
     def debug_one(self, x: Any, decimals: int = 5) -> str:
         """A table of each feature's share of the score; of many, those of the predicted class."""

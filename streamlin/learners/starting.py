@@ -15,7 +15,7 @@ def starting_point(model: Model, other: Any) -> tuple[Any, Any, Any]:
             raise ValueError(f"{type(model).__name__} cannot start from a single set of weights")
         weights = dict(other.weights)
         blank = model.clone({"categorical": None} if model.categorical else None)
-        blank._admit(dict.fromkeys(weights, 1.0), [])
+        blank._admit_event(dict.fromkeys(weights, 1.0))
         matrix = np.array([other.intercept, *weights.values()], float)[:, None]
         if not np.isfinite(matrix).all() or len(matrix) != blank._vocabulary.size:
             raise ValueError("the weights to start from are not finite, or are too many")
