@@ -7,7 +7,7 @@ import select
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import IO, Any, TypedDict
+from typing import IO, Any, NotRequired, TypedDict
 
 import numpy as np
 from streamlin.connectors.stream import Batch, Reject, UsageError
@@ -23,6 +23,7 @@ HEAD_BYTES = 256 << 10
 HEAD_LINES = range(20, 1000)
 ROW_BYTES = 4 << 20
 KEPT_BYTES = 1 << 10  # of a row that is too long
+FULL_PIPE_BYTES = 16 << 10
 PAUSE_SECONDS = 0.2  # a pipe that is silent for this long has sent its head
 
 
@@ -31,6 +32,7 @@ class Mark(TypedDict):
 
     offset: int
     checksum: str
+    item: NotRequired[int]  # the offset of the last item taken from a JSON array
 
 
 class Blocks:
@@ -40,6 +42,7 @@ class Blocks:
         self.name = "stdin" if path == "-" else path
         self.data = b""
         self.line = 1
+        self.item = 0
         self.ended = False
         self._offset = 0
         self._hash = xxh3_64()
@@ -67,7 +70,7 @@ class Blocks:
 
     @property
     def mark(self) -> Mark:
-        return {"offset": self._offset, "checksum": self._hash.hexdigest()}
+        return {"offset": self._offset, "checksum": self._hash.hexdigest(), "item": self.item}
 
     def close(self) -> None:
         self._files.close()
@@ -99,7 +102,10 @@ class Blocks:
         if self.is_pipe:
             pieces = [self.stream.read1(self._block_bytes)]
             size = len(pieces[0])
-            while pieces[-1] and size < self._block_bytes and self._ready(0):
+            while pieces[-1] and size < self._block_bytes:
+                # A writer that has filled the pipe has more, and needs a moment to send it.
+                if not self._ready(0.002 if len(pieces[-1]) >= FULL_PIPE_BYTES else 0):
+                    break
                 pieces.append(self.stream.read1(self._block_bytes))
                 size += len(pieces[-1])
             block, self.ended = b"".join(pieces), not pieces[-1]
@@ -130,6 +136,7 @@ class Blocks:
         through_mark.update(self.data[:rest])
         if not 0 <= rest <= len(self.data) or through_mark.hexdigest() != mark["checksum"]:
             return False
+        self.item = mark.get("item", 0)
         line_start = self.data.rfind(b"\n", 0, rest) + 1
         if by_line and line_start < rest and self.data[rest : rest + 1] not in b"\r\n":
             self.take(line_start)

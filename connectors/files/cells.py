@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,11 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return bool(numbers) and (half or len(numbers) >= 0.8 * len(counts))
 
 
+@cache
+def _any_number(markers: frozenset[str]) -> bool:
+    return any(map(is_number, markers))
+
+
 @dataclass(frozen=True)
 class CellRule:
     """How the cells of one column are read."""
@@ -83,7 +88,7 @@ class CellRule:
     @cached_property
     def point(self) -> int:
         """The decimal mark of the numbers that the kernel can read for this column, or 0."""
-        plain = self.numeric and not any(map(is_number, self.missing))
+        plain = self.numeric and not _any_number(self.missing)
         return ord(self.decimal or ".") if plain else 0
 
     def column(self, cells: Sequence[str]) -> Column:

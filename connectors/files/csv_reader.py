@@ -20,6 +20,10 @@ from streamlin.table import Column, Table
 
 log = logging.getLogger(__name__)
 
+STRAY = (
+    "%s: the numeric column %r holds %s, which is learned as a category; "
+    "see --categorical and --missing"
+)
 NOT_UTF8 = "not UTF-8: give --encoding, such as cp1252 or utf-16"
 
 
@@ -168,7 +172,7 @@ class CsvReader:
             if rows and rule.name not in self._first_stray:
                 where = f"{column[rows[0]][:40]!r} on line {batch.offsets[rows[0]]}"
                 self._first_stray[rule.name] = where
-                log.warning("%s: the numeric column %r holds %s", batch.partition, rule.name, where)
+                log.warning(STRAY, batch.partition, rule.name, where)
             if rows:
                 self._strays[rule.name] += len(rows)
 

@@ -38,7 +38,9 @@ def read_values(blocks: Blocks) -> Iterator[Batch]:
             line += data.count(b"\n", counted, start)
             counted = start
             values.append(data[start:used])
-            offsets.append(line)
+            # Items that share a line count on from it, so that no two have one offset.
+            blocks.item = max(line, blocks.item + 1)
+            offsets.append(blocks.item)
         blocks.take(used)
         if values:
             yield _decode(blocks.name, values, offsets)

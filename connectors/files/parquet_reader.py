@@ -76,7 +76,7 @@ class ParquetReader:
         return batch
 
 
-def batch_of(name: str, records: Any, first_offset: int, verbatim: Container[str]) -> Batch:
+def batch_of(name: str, records: Any, first_offset: int, verbatim: Container[str | None]) -> Batch:
     """An Arrow record batch with the values that its rows would have as JSON."""
     columns: dict[Hashable, Column] = {
         field: _column(array, field in verbatim)

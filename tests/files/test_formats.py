@@ -55,14 +55,21 @@ def test_bad_json_lines(write, name):
 
 
 def test_bad_items_of_an_array(write):
-    reading = read(write('[{"a": 1},\n 5, "a,b",\n{"a":\n oops}, null,\n{"a": 2},]', "data.json"))
-    assert (reading.rows, reading.lines) == ([{"a": 1}, {"a": 2}], [1, 5])
+    reading = read(write('[{"a": 1},\n 5,\n"a,b",\n{"a":\n oops},\nnull,\n{"a": 2},]', "data.json"))
+    assert (reading.rows, reading.lines) == ([{"a": 1}, {"a": 2}], [1, 7])
     assert [(line, original) for line, _, original in reading.rejected] == [
         (2, b"5"),
-        (2, b'"a,b"'),
-        (3, b'{"a":\n oops}'),
-        (4, b"null"),
+        (3, b'"a,b"'),
+        (4, b'{"a":\n oops}'),
+        (6, b"null"),
     ]
+
+
+def test_items_on_one_line_are_numbered_also_after_resuming(write):
+    first = read(write('[{"a": 1}, 5, {"a": 2}]', "data.json"))
+    assert (first.lines, first.rejected) == ([1, 3], [(2, "not_object", b"5")])
+    grown = write('[{"a": 1}, 5, {"a": 2}, {"a": 3}]', "data.json")
+    assert read(grown, position=first.positions[-1][2]).lines == [4]
 
 
 def test_an_array_that_is_cut_short_names_the_line(write):
