@@ -125,7 +125,7 @@ def hold(state: str, start: int, stop: int, labelled: bool) -> tuple[float, floa
                 kinds, labels = [labelled] * len(ids), [1] * len(ids)
                 arrivals, _ = join.intake.take(kinds, rows[: len(ids)], labels, None, ids, times)
                 arrivals.records["horizon"] = times
-                join.feed(arrivals)
+                join.feed(arrivals.records.tobytes(), arrivals.events)
             if first % 1_000_000 == 0:
                 engine.checkpoint()
         started = time.perf_counter()

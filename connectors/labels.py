@@ -41,7 +41,7 @@ class LabelBatch(Batch):
 
 @dataclass(frozen=True)
 class Answers:
-    """The events that have just been predicted."""
+    """The events that have just been predicted. The outcomes are good until the next release."""
 
     ids: list[Any]
     partitions: list[str]
@@ -211,16 +211,16 @@ class LateLabels:
         if ended and self._time_kind == "none":
             horizon = self._instant + self._wait + 1
         with self._engine.joining() as join:
-            predictions = join.feed(messages.arrivals())
+            join.feed(messages.records.tobytes(), messages.events.tolist())
             settled = join.settle(horizon)
             if join.task_error:
                 raise join.task_error
         self._busy = bool(len(messages)) or not settled
         self.finished = ended and settled
-        answered = np.array(predictions.arrivals, np.intp)
+        answered = np.array(join.answered, np.intp)
         columns = messages.ids, messages.partitions, messages.offsets
         answer_ids, partitions, offsets = (column[answered].tolist() for column in columns)
-        return Answers(answer_ids, partitions, offsets, predictions.outcomes)
+        return Answers(answer_ids, partitions, offsets, join.answers)
 
     def _times(self, side: _Side, batch: Batch, times: Column | None) -> Sequence[Any] | Column:
         given = batch.times if times is None else times

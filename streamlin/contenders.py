@@ -67,16 +67,17 @@ class Contender:
         self.regression = isinstance(model, base.Regressor)
         self.scoreboard = Scoreboard(self.regression)
         self.unscored = Outcomes()
+        self.unscored_late = Outcomes()  # of the join, which does its own counting
 
     def replay(
         self, rows: Rows, labels: Column | None, weights: Column | None, out: Outcomes
     ) -> None:
         self.model.replay(rows, labels, weights, out)
 
-    def score(self) -> None:
-        if len(self.unscored):
-            self.scoreboard.record(self.unscored)
-            self.unscored.clear()
+    def score(self, outcomes: Outcomes) -> None:
+        if len(outcomes):
+            self.scoreboard.record(outcomes)
+            outcomes.clear()
 
     def state(self) -> Tree:
         return {"model": store.snapshot(self.model), "metrics": self.scoreboard.state()}

@@ -141,7 +141,7 @@ class Engine:
                 self._counts.add(outcomes)
             for challenger in self._challengers:
                 challenger.replay(rows, labels, weights, challenger.unscored)
-                challenger.score()
+                challenger.score(challenger.unscored)
         return outcomes
 
     def preview(self, rows: Rows) -> Outcomes:
@@ -235,7 +235,8 @@ class Engine:
     def _score(self) -> None:
         self._counts.add(self._first.unscored)
         for contender in self._contenders:
-            contender.score()
+            contender.score(contender.unscored)
+            contender.score(contender.unscored_late)
 
     def _reports(self) -> list[Report]:
         if self._calls and not self._closed:

@@ -5,7 +5,10 @@ from time import monotonic
 from typing import Any
 
 from streamlin.archive import Tree
-from streamlin.join.join import Join, Predictions
+from streamlin.errors import InputError
+from streamlin.join.fields import hash_id, read_time
+from streamlin.join.join import Join
+from streamlin.kernel.join import EVENT, LABEL, pack_record
 from streamlin.kernel.join_clock import Clock
 from streamlin.table import Event
 
@@ -18,23 +21,35 @@ class Calls:
 
     def __init__(self, join: Join, saved: Tree | None) -> None:
         self._join = join
+        self._first_answer = join.contenders[0].model.clone().predict_one({})
         self._event_time = Clock(join.wait)
         self._event_time.time = join.horizon
         self._timed: bool | None = saved["timed"] if saved else None
         self._started = monotonic() - (saved["running"] if saved else 0.0)
 
     def predict(self, x: Event, id: Any, time: Any) -> Any:
-        outcomes = self._feed(False, x, None, id, time).outcomes
-        first = self._join.contenders[0]
-        if not len(outcomes):  # a repeated event still needs an answer
-            first.model.replay([x], None, None, outcomes)
-        guess = float(outcomes.guess[0])
+        join, first = self._join, self._join.contenders[0]
+        try:
+            event = join.intake.take_event(x)
+            record = self._record(EVENT, id, math.nan, time)
+        except InputError as error:
+            join.reject(error, is_label=False)
+            raise
+        join.feed(record, [event])
+        if not join.answered:  # a repeated event still needs an answer
+            return first.model.predict_one(x)
+        guess = join.answers.guess.item(0)
         if math.isnan(guess):
-            return self._join.first_answers[0]
+            return self._first_answer
         return guess if first.regression else first.model.classes[int(guess)]
 
     def label(self, id: Any, y: Any, time: Any) -> None:
-        self._feed(True, {}, y, id, time)
+        try:
+            record = self._record(LABEL, id, self._join.intake.code(y), time)
+        except InputError as error:
+            self._join.reject(error, is_label=True)
+            raise
+        self._join.feed(record, [b""])
 
     def catch_up(self) -> None:
         """End the waits that have run out since the last call."""
@@ -45,17 +60,16 @@ class Calls:
     def state(self) -> Tree:
         return {"timed": self._timed, "running": monotonic() - self._started}
 
-    def _feed(self, is_label: bool, x: Event, y: Any, id: Any, time: Any) -> Predictions:
+    def _record(self, kind: int, id: Any, label: float, time: Any) -> bytes:
         timed = time is not None
         if self._timed not in (None, timed):
             raise ValueError("give a time with every event and label, or with none")
-        time = time if timed else monotonic() - self._started
-        arrivals, faults = self._join.intake.take([is_label], [x], [y], None, [id], [time])
-        if faults:
-            self._join.reject(faults[0], is_label)
-            raise faults[0]
-        self._timed = timed
+        key = hash_id(id)
         if timed:
-            self._event_time.read(arrivals.records["time"].tolist(), False)
-        arrivals.records["horizon"] = self._event_time.time if timed else time
-        return self._join.feed(arrivals)
+            time = read_time(time)
+            self._event_time.read([time], False)
+            horizon = self._event_time.time
+        else:
+            time = horizon = monotonic() - self._started
+        self._timed = timed
+        return pack_record(key, time, horizon, label, kind)

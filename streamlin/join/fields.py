@@ -55,11 +55,15 @@ def hash_ids(ids: list[Any], faults: Faults) -> bytes:
     elif kinds == {str} and all(ids):
         spelled = map(str.encode, ids, repeat("utf-8"), repeat("surrogatepass"))
     else:
-        spelled = map(bytes, convert_each(spell_id, ids, faults, b""))
+        spelled = map(bytes, convert_each(_spell_id, ids, faults, b""))
     return b"".join(map(xxh3_128_digest, spelled))
 
 
-def spell_id(id: Any) -> bytes:
+def hash_id(id: Any) -> bytes:
+    return xxh3_128_digest(b"%d" % id if type(id) is int else _spell_id(id))
+
+
+def _spell_id(id: Any) -> bytes:
     if id is None or (isinstance(id, str | bytes) and not id) or _is_nan(id):
         raise InputError("the id is missing", "missing_id")
     if isinstance(id, bytes):
@@ -82,13 +86,13 @@ def read_times(values: Sequence[Any] | Floats, faults: Faults) -> Floats:
     except (TypeError, ValueError, OverflowError):
         plain = False
     if not plain:
-        times = np.array(convert_each(_read_time, as_list(values), faults, 0.0))
+        return np.array(convert_each(read_time, as_list(values), faults, 0.0))
     for _ in range(3):
         np.divide(times, 1000, out=times, where=abs(times) > _MOST_SECONDS)
     return times
 
 
-def _read_time(value: Any) -> float:
+def read_time(value: Any) -> float:
     if value is None or value == "" or _is_nan(value):
         raise InputError("the time is missing", "missing_time")
     try:
@@ -97,6 +101,8 @@ def _read_time(value: Any) -> float:
         if isinstance(value, datetime):
             return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
         if math.isfinite(time := float(value)):
+            for _ in range(3):
+                time /= 1000 if abs(time) > _MOST_SECONDS else 1
             return time
     except (TypeError, ValueError, OverflowError):
         pass

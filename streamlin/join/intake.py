@@ -13,13 +13,13 @@ from streamlin.archive import Tree
 from streamlin.errors import InputError
 from streamlin.join import fields
 from streamlin.join.fields import Faults
-from streamlin.join.packing import Packer
+from streamlin.join.packing import Packer, pack_event
 from streamlin.kernel.join import EVENT, LABEL, RECORD
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model
 from streamlin.learners.descent import LinearRegression
 from streamlin.learners.perceptrons import Perceptron
-from streamlin.table import Column, Rows
+from streamlin.table import Column, Event, Rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Intake:
         return {"classes": list(self.classes), "layouts": list(self.packer.layouts)}
 
     def code(self, label: Any) -> float:
+        if isinstance(label, str | int) and label in self._codes:
+            return self._codes[label]
         label = self._label_taster.check_label(label)
         if label is None:
             raise InputError("the label is missing", "missing_label")
@@ -60,11 +62,9 @@ class Intake:
             self.classes.append(label)
         return self._codes[label]
 
-    def labels_of(self, codes: list[float | None]) -> list[Any]:
-        if self._regression:
-            return codes
-        classes = self.classes
-        return [None if code is None else classes[int(code)] for code in codes]
+    def take_event(self, x: Event) -> bytes:
+        self._event_taster.predict_one(x)
+        return pack_event(x)
 
     def take(
         self,
@@ -107,7 +107,7 @@ class Intake:
         return tasted
 
     def _code_all(self, labels: list[Any], faults: Faults) -> Any:
-        if self._regression and len(labels) > 1:
+        if self._regression:
             tasted = self._taste_numbers(labels, None)
             if not np.isnan(tasted.truth).any():
                 return tasted.truth.copy()

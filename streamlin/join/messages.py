@@ -45,9 +45,6 @@ class Messages:
         picked = records.view(_RECORD_BYTES)[index].view(RECORD)
         return type(self)(picked, *(column[index] for column in others))
 
-    def arrivals(self) -> Arrivals:
-        return Arrivals(self.records, self.events.tolist())
-
     def packed(self) -> NDArray[np.uint8]:
         records, *others = vars(self).values()
         columns = [records.tobytes(), *(column.tolist() for column in others)]

@@ -36,6 +36,8 @@ class Packer:
     def unpack(self, packed: list[bytes]) -> tuple[Rows, list[Any]]:
         """The events and their weights."""
         items = _decode(b"".join([b"\xdd" + len(packed).to_bytes(4), *packed]))  # as one array
+        if len(items) == 1 and len(items[0]) == 2:  # an embedded engine's usual case
+            return items[0][1:], items[0][:1]
         weights, second, *others = map(list, zip(*items, strict=False))
         if max(map(len, items)) == 2:
             return second, weights
@@ -69,6 +71,10 @@ class Packer:
             return dict(item[1])
         table = self._table(item[1], *([value] for value in item[2:]))
         return {name: as_list(column)[0] for name, column in table.columns.items()}
+
+
+def pack_event(x: Event) -> bytes:
+    return _pack_one((1, x))
 
 
 def _as_events(rows: Sequence[Event] | SparseTable | np.ndarray) -> Sequence[Event]:

@@ -7,7 +7,6 @@ checkpoint's number, and deleted once the oldest kept checkpoint no longer needs
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +15,11 @@ from xxhash import xxh3_64_hexdigest
 
 from streamlin.archive import Tree
 from streamlin.errors import StateError
-from streamlin.kernel.join_slots import ENTRY, Slots
+from streamlin.kernel.join import Ledger
+from streamlin.kernel.join_slots import ENTRY
+from streamlin.kernel.join_steps import Recent, Steps
 
 MEMORY_BYTES = 32 << 20
-_BYTES_AROUND_AN_EVENT = 250  # its prediction, two bytes objects and two dict entries
 _ENTRIES_PER_ROW = 1 << 16
 
 _SCHEMA = """
@@ -37,9 +37,7 @@ class Shelf:
     """Packed events and the predictions made for them, by number."""
 
     def __init__(self, directory: Path | None) -> None:
-        self.events: dict[int, bytes] = {}
-        self.scores: dict[int, bytes] = {}
-        self._event_size = 0.0
+        self.recent = Recent(0)
         self._finished: list[int] = []  # no longer needed, but still on disk
         self._durable = directory is not None
         # The log is a run of changes from checkpoint `base` on. Each also copies a stretch of
@@ -51,47 +49,34 @@ class Shelf:
             self._db = sqlite3.connect(self._path, check_same_thread=False)
             self._db.executescript(_SCHEMA)
 
-    def put(self, numbers: list[int], events: list[bytes]) -> None:
-        if events:
-            self.events.update(zip(numbers, events, strict=True))
-            recent = len(events) / len(self.events)
-            self._event_size += recent * (sum(map(len, events)) / len(events) - self._event_size)
+    def fetch(self, steps: Steps) -> dict[int, tuple[bytes, bytes]]:
+        """Read the events on disk that the steps learn, and give up those that they finish."""
+        wanted, expired = self.recent.older(steps)
+        found = {}
+        if wanted:
+            with self._storage_errors():
+                rows = self._db.execute(
+                    "SELECT number, event, scores FROM json_each(?) JOIN events ON number = value",
+                    (orjson.dumps(wanted).decode(),),
+                )
+                found = {number: (event, scores) for number, event, scores in rows}
+            if len(found) != len(wanted):
+                raise StateError(f"{self._path} is damaged: waiting events are missing from it")
+        self._finished += wanted + expired
+        return found
 
-    def fetch(self, numbers: list[int]) -> None:
-        """Bring events into memory, for the caller to take out."""
-        on_disk = list(filterfalse(self.events.__contains__, numbers))
-        if not on_disk:
+    def spill_if_full(self, next_number: int) -> None:
+        if self.recent.nbytes < MEMORY_BYTES:
             return
-        with self._storage_errors():
-            rows = self._db.execute(
-                "SELECT number, event, scores FROM json_each(?) JOIN events ON number = value",
-                (orjson.dumps(on_disk).decode(),),
-            ).fetchall()
-        if len(rows) != len(on_disk):
-            raise StateError(f"{self._path} is damaged: waiting events are missing from it")
-        found, events, scores = zip(*rows, strict=True)
-        self.events.update(zip(found, events, strict=True))
-        self.scores.update(zip(found, scores, strict=True))
-        self._finished += on_disk
-
-    def drop(self, numbers: list[int]) -> None:
-        for number in numbers:
-            if self.events.pop(number, None) is None:
-                self._finished.append(number)
-            else:
-                del self.scores[number]
-
-    def spill_if_full(self) -> None:
-        if len(self.events) * (self._event_size + _BYTES_AROUND_AN_EVENT) < MEMORY_BYTES:
-            return
-        with self._writing():
+        with self._writing(next_number):
             if not self._durable:
                 self._delete_events(orjson.dumps(self._finished).decode())
         if not self._durable:
             self._finished.clear()
 
-    def save(self, slots: Slots, checkpoint: int, oldest_kept: int) -> Tree:
+    def save(self, ledger: Ledger, checkpoint: int, oldest_kept: int) -> Tree:
         """Write what has changed since the last save. Returns what `restore` needs."""
+        slots = ledger.slots
         changed = np.flatnonzero(slots.changed.view(bool))
         log = self._log | {"checkpoint": checkpoint, "used": slots.used}
         stop = min(log["swept"] + len(changed) + 256, slots.used)
@@ -100,7 +85,7 @@ class Shelf:
         log["swept"] = stop
         if stop == slots.used:
             log |= {"base": log["sweep_from"], "sweep_from": checkpoint + 1, "swept": 0}
-        with self._writing():
+        with self._writing(ledger.next_number):
             self._forget_before(oldest_kept)
             for start in range(0, len(wanted), _ENTRIES_PER_ROW):
                 part = wanted[start : start + _ENTRIES_PER_ROW]
@@ -120,6 +105,7 @@ class Shelf:
 
     def restore(self, log: Tree | None, next_number: int) -> np.ndarray:
         """Go back to a checkpoint, or to the empty start, and return the ledger's entries."""
+        self.recent = Recent(next_number)
         self._log = dict(log or self._log)
         checkpoint = self._log["checkpoint"]
         entries = np.zeros(self._log["used"], ENTRY)
@@ -165,16 +151,12 @@ class Shelf:
         )
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, next_number: int) -> Iterator[None]:
         """One transaction that also moves all events to disk. If it fails, they stay in memory."""
         with self._storage_errors(), self._db:
             yield
-            self._db.executemany(
-                "INSERT INTO events VALUES (?, ?, ?)",
-                zip(self.events, self.events.values(), self.scores.values(), strict=True),
-            )
-        self.events.clear()
-        self.scores.clear()
+            self._db.executemany("INSERT INTO events VALUES (?, ?, ?)", self.recent.rows())
+        self.recent = Recent(next_number)
 
     @contextmanager
     def _storage_errors(self) -> Iterator[None]:

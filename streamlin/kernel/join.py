@@ -4,12 +4,14 @@ It holds one small entry per event or early label and decides what is to be done
 The events' fields are kept elsewhere, under the entry's number.
 """
 
+import struct
 from bisect import bisect_left
 from typing import Any
 
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, longlong
+from cython.cimports.libc.math import NAN, isnan
 from cython.cimports.streamlin.kernel.join_entry import (
     CLAIMED,
     EARLY,
@@ -22,54 +24,23 @@ from cython.cimports.streamlin.kernel.join_entry import (
     p_record,
 )
 from cython.cimports.streamlin.kernel.join_slots import Slots
+from cython.cimports.streamlin.kernel.join_steps import Steps
 
 # A message: the 128-bit hash of its id, its own time, the time up to which the streams are known
 # to be complete when its turn comes, and its label's code.
 RECORD = np.dtype(
     [("key", "V16"), ("time", "<f8"), ("horizon", "<f8"), ("label", "<f8"), ("kind", "<i8")]
 )
+pack_record = struct.Struct("<16sdddq").pack
 # FINAL_EVENT is an event whose label, if it has one, is known to have come already.
 EVENT, FINAL_EVENT, LABEL = range(3)
 
 COUNTS = (
     *("pending", "held", "early"),
     *("joined", "defaulted", "expired", "duplicate_events"),
-    *("duplicate_labels", "late", "unmatched"),
+    *("duplicate_labels", "late", "unmatched", "labels"),
 )
 DELAY_BOUNDS = (1, 10, 60, 300, 1800, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400)
-
-
-@cython.cclass
-class Steps:
-    """What the models must do, in order: predict event `numbers[i]`, or learn it as `labels[i]`."""
-
-    numbers = cython.declare(list, visibility="readonly")
-    labels = cython.declare(list, visibility="readonly")  # codes; None to predict
-    predicting = cython.declare(list, visibility="readonly")  # indices into the two above
-    learning = cython.declare(list, visibility="readonly")
-    records = cython.declare(list, visibility="readonly")  # which record each prediction is for
-    predicted = cython.declare(list, visibility="readonly")  # numbers, as are the next two
-    learned = cython.declare(list, visibility="readonly")
-    expired = cython.declare(list, visibility="readonly")
-
-    def __init__(self) -> None:
-        self.numbers, self.labels, self.predicting, self.learning = [], [], [], []
-        self.records, self.predicted, self.learned, self.expired = [], [], [], []
-
-    @cython.cfunc
-    def predict(self, number: object, record: Py_ssize_t) -> cython.void:
-        self.predicting.append(len(self.numbers))
-        self.numbers.append(number)
-        self.labels.append(None)
-        self.records.append(record)
-        self.predicted.append(number)
-
-    @cython.cfunc
-    def learn(self, number: object, label: double) -> cython.void:
-        self.learning.append(len(self.numbers))
-        self.numbers.append(number)
-        self.labels.append(label)
-        self.learned.append(number)
 
 
 @cython.final
@@ -90,18 +61,22 @@ class Ledger:
     duplicate_labels = cython.declare(longlong, visibility="public")
     late = cython.declare(longlong, visibility="public")
     unmatched = cython.declare(longlong, visibility="public")
+    labels = cython.declare(longlong, visibility="public")
+    not_default = cython.declare(longlong, visibility="public")  # of the joined
     delay_sum = cython.declare(double, visibility="public")
     delays = cython.declare(list, visibility="public")  # a count per bound, and one above them
 
     slots = cython.declare(Slots, visibility="readonly")
-    _default: object
+    steps = cython.declare(Steps, visibility="readonly")  # what the last call has made due
+    _default: double
 
-    def __init__(self, wait: float, default: float | None, entries: Any) -> None:
-        """Go on from the saved `entries`, an array that it takes over."""
+    def __init__(self, wait: float, default: float, entries: Any) -> None:
+        """Go on from the saved `entries`, an array that it takes over. NaN is no default."""
         self.wait = wait
         self.horizon = -np.inf
         self.delays = [0] * (len(DELAY_BOUNDS) + 1)
         self.slots = Slots(wait, entries)
+        self.steps = Steps()
         self._default = default
         slot: cython.int
         for slot in range(self.slots.used):
@@ -110,44 +85,42 @@ class Ledger:
             self.held += state == HELD
             self.early += state == EARLY
 
-    def feed(self, records: bytes, start: int, most: int) -> tuple[Steps, int]:
+    def feed(self, records: bytes, start: Py_ssize_t, most: Py_ssize_t) -> int:
         """Take records from `start` on, until about `most` steps are due. Returns where it is."""
-        steps: Steps = Steps()
-        raw: cython.p_char = records
-        record: p_record = cython.cast(p_record, raw)
-        index: Py_ssize_t = start
-        count: Py_ssize_t = len(records) // RECORD.itemsize
-        limit: Py_ssize_t = most
+        self.steps.size = 0
+        record: p_record = cython.cast(p_record, cython.cast(cython.p_char, records))
+        count: Py_ssize_t = len(records) // cython.sizeof(record[0])
         label_kind: longlong = LABEL
         final_kind: longlong = FINAL_EVENT
-        while index < count and self._settle(record[index].horizon, steps, limit):
+        index: Py_ssize_t = start
+        while index < count and self._settle(record[index].horizon, most):
             if record[index].kind == label_kind:
-                self._take_label(record + index, steps)
+                self._take_label(record + index)
             else:
-                self._take_event(record + index, index, record[index].kind == final_kind, steps)
+                self._take_event(record + index, index, record[index].kind == final_kind)
             index += 1
-        return steps, index
+        return index
 
-    def settle(self, horizon: float, most: int) -> tuple[Steps, bool]:
+    def settle(self, horizon: double, most: Py_ssize_t) -> bool:
         """End the waits that are over by `horizon`, up to `most`. Returns whether that was all."""
-        steps: Steps = Steps()
-        return steps, self._settle(horizon, steps, most)
+        self.steps.size = 0
+        return bool(self._settle(horizon, most))
 
     @cython.cfunc
-    def _settle(self, horizon: double, steps: Steps, most: Py_ssize_t) -> bint:
+    def _settle(self, horizon: double, most: Py_ssize_t) -> bint:
         self.horizon = max(self.horizon, horizon)
-        while len(steps.numbers) + len(steps.expired) < most:
+        while self.steps.size < most:
             slot: cython.int = self.slots.take_due(self.horizon)
             if slot < 0:
                 return True
             entry = self.slots.entry + slot
             if entry.state == PENDING:
                 self.pending -= 1
-                self._give_up(entry, self._default, steps)
+                self._give_up(entry, self._default)
             elif entry.state == HELD:
                 self.held -= 1
                 entry.state = LABELLED
-                steps.learn(entry.number, entry.label)
+                self.steps.learn(entry.number, entry.label)
             elif entry.state == LEARNED:
                 entry.state = LABELLED
             else:
@@ -160,14 +133,14 @@ class Ledger:
         return False
 
     @cython.cfunc
-    def _give_up(self, entry: p_entry, default: Any, steps: Steps) -> cython.void:
+    def _give_up(self, entry: p_entry, default: double) -> cython.void:
         entry.state = UNLABELLED
-        if default is None:
+        if isnan(default):
             self.expired += 1
-            steps.expired.append(entry.number)
+            self.steps.expire(entry.number)
         else:
             self.defaulted += 1
-            steps.learn(entry.number, default)
+            self.steps.learn(entry.number, default)
 
     @cython.cfunc
     def _take_event(
@@ -175,7 +148,6 @@ class Ledger:
         record: p_record,
         index: Py_ssize_t,
         final: bint,
-        steps: Steps,
     ) -> cython.void:
         early: cython.int = -1
         slot: cython.int = self.slots.first_like(record.high)
@@ -193,27 +165,26 @@ class Ledger:
 
         slot = self._insert(record, PENDING)
         entry = self.slots.entry + slot
-        steps.predict(entry.number, index)
+        self.steps.predict(entry.number, index, self._share())
         if early >= 0:
             self.early -= 1
             self.slots.entry[early].state = CLAIMED
             self.slots.is_changed[early] = True
-            self._join(
-                entry, self.slots.entry[early].time, self.slots.entry[early].label, final, steps
-            )
+            self._join(entry, self.slots.entry[early].time, self.slots.entry[early].label, final)
         elif final:
-            self._give_up(entry, self._default, steps)
+            self._give_up(entry, self._default)
         elif record.time + self.wait < self.horizon:
             # Its label may have come and been forgotten, so the default could be false.
-            self._give_up(entry, None, steps)
+            self._give_up(entry, NAN)
         else:
             self.pending += 1
         self.slots.schedule(slot)
 
     @cython.cfunc
-    def _take_label(self, record: p_record, steps: Steps) -> cython.void:
+    def _take_label(self, record: p_record) -> cython.void:
         # An id may come back after a wait. In order of preference, a label belongs to an event
         # before it, to one after it, to an equal early label, or to an event too long before it.
+        self.labels += 1
         best: cython.int = -1
         best_rank: cython.int = 4
         rank: cython.int
@@ -240,7 +211,7 @@ class Ledger:
         elif entry.state == PENDING:
             self.pending -= 1
             self.slots.is_changed[best] = True
-            self._join(entry, record.time, record.label, False, steps)
+            self._join(entry, record.time, record.label, False)
         else:
             self.duplicate_labels += 1
 
@@ -251,21 +222,28 @@ class Ledger:
         time: double,
         label: double,
         final: bint,
-        steps: Steps,
     ) -> cython.void:
         self.joined += 1
+        self.not_default += label != self._default
         delay: double = max(time - entry.time, 0.0)
         self.delay_sum += delay
         self.delays[bisect_left(DELAY_BOUNDS, delay)] += 1
-        if self._default is None or final:
+        if isnan(self._default) or final:
             entry.state = LEARNED
-            steps.learn(entry.number, label)
+            self.steps.learn(entry.number, label)
         else:
             # Learning it now would show the model each positive a whole wait before the
             # negatives of the same moment.
             self.held += 1
             entry.state = HELD
             entry.label = label
+
+    @cython.cfunc
+    def _share(self) -> double:
+        """Until the first wait ends, the smoothed share of events labelled unlike the default."""
+        if isnan(self._default) or self.defaulted or self.joined > self.held:
+            return NAN
+        return (self.not_default + 0.5) / (self.pending + self.held + 1)
 
     @cython.cfunc
     def _insert(self, record: p_record, state: cython.int) -> cython.int:

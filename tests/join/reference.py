@@ -45,6 +45,8 @@ def random_messages(rng, count, wait, classes, per_wait=8):
 class BruteForce:
     def __init__(self, model, wait, default):
         self.model, self.wait, self.default = model, wait, default
+        if default is not None:
+            model._admit_labels([default])
         self.events, self.early = [], []
         self.tally = Counter()
         self.predictions, self.scored, self.delays = [], [], []
@@ -104,7 +106,7 @@ class BruteForce:
 
     def learn(self, event, y):
         self.tally["learned"] += 1
-        self.scored.append((y, self.default if event.prediction is None else event.prediction))
+        self.scored.append((y, event.prediction))
         self.model.learn_one(event.message.x, y)
 
     def counts(self):

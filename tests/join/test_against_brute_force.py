@@ -93,7 +93,7 @@ def test_one_call_at_a_time_with_restarts(seed, tmp_path):
         else:
             prediction = engine.predict_one(message.x, message.id, time=message.time)
             for _, made in expected.predictions[known:]:
-                assert prediction == (made or default)
+                assert prediction == made
         if rng.random() < 0.01:
             engine.close()
             engine = sl.Engine(sl.SoftmaxRegression(), "m", tmp_path, WAIT, default)

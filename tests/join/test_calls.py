@@ -69,7 +69,7 @@ def test_waits_end_by_the_clock_but_not_while_the_engine_is_closed(elapse, tmp_p
 
 
 def test_probabilities_track_the_true_rate_from_the_start_and_through_a_spike():
-    """Learning clicks as they come would give a rate near 1 at first, and far too high in the spike."""
+    """Learning clicks as they come would give far too high a rate at first and in the spike."""
     rng, wait, rate = random.Random(0), 100, 0.1
     messages = []
     for second in range(8 * wait):
@@ -90,9 +90,13 @@ def test_probabilities_track_the_true_rate_from_the_start_and_through_a_spike():
             assert answer == 0
         elif time > wait + 5:
             predicted[int(time // 50)].append(engine.model.predict_proba_one(x).get(1, 0.0))
+        if time < 2 * wait and id % 50 == 0:
+            first_wait_loss = engine.summary()["log_loss"]
         if time > 2 * wait and id % 500 == 0:
             errors.append(engine.summary()["recent_error"])
     assert [np.mean(stretch) for stretch in predicted[2:]] == pytest.approx([rate] * 14, abs=0.035)
+    # Only the answers of the first wait are scored on the share of labels that were held back.
+    assert first_wait_loss < 0.36  # the true rate gives 0.325, and one half gives 0.693
     assert errors == pytest.approx([rate] * len(errors), abs=0.035)
 
 
@@ -164,7 +168,7 @@ def test_bad_messages_are_refused_on_arrival_and_leave_the_id_free():
         engine.label(1, "third", time=0)
     engine.predict_one({"a": 1.0}, id=1, time=0)
     summary = engine.summary()
-    assert (summary["rejected"], summary["pending"], summary["early"]) == (8, 1, 0)
+    assert (summary["rejected"], summary["pending"], summary["early"]) == (9, 1, 0)
     assert_all_accounted_for(summary)
     with pytest.raises(ValueError, match="every event"):
         engine.label(1, True)

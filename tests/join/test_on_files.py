@@ -117,6 +117,22 @@ def test_files_of_different_shapes_wait_side_by_side(tmp_path):
     assert sl.load(tmp_path / "model").weights == expected.weights
 
 
+def test_answers_track_the_click_rate_from_the_first_wait_on(tmp_path):
+    rng = random.Random(0)
+    times = [time / 40 for time in range(6000)] + [150 + time / 400 for time in range(20_000)]
+    times += [200 + time / 40 for time in range(6000)]
+    events = [{"id": id, "ts": ts, "a": rng.gauss(0, 1)} for id, ts in enumerate(times)]
+    clicks = [(e["ts"] + rng.expovariate(1), e["id"]) for e in events if rng.random() < 0.1]
+    write(tmp_path / "events.csv", events)
+    write(tmp_path / "clicks.csv", [{"id": id, "ts": ts, "y": 1} for ts, id in sorted(clicks)])
+    options = ["--labels=clicks.csv", "--time=ts", "--default-label=0", "--output=out.jsonl"]
+    summary_of(tmp_path, "events.csv", *options)
+    answers = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    rates = [answer["probabilities"]["1"] for answer in answers]
+    means = [sum(rates[start : start + 1000]) / 1000 for start in range(0, 32_000, 1000)]
+    assert means == pytest.approx([0.1] * 32, abs=0.04)
+
+
 def test_files_need_an_id_field(tmp_path):
     write(tmp_path / "both.jsonl", [{"a": 1}, {"y": 1}])
     done = run(tmp_path, "both.jsonl", "--labels=both.jsonl")

@@ -1,0 +1,1 @@
+from streamlin.kernel.join_steps import *  # noqa: F403
