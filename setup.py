@@ -7,7 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 # No contraction into fused multiply-adds, so that a model comes out the same on any CPU.
-FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-ffp-contract=off"]
+FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-plt", "-fno-math-errno", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,

@@ -38,6 +38,8 @@ def as_number(value: Any, what: str = "label") -> float:
     """The number that a regression label or a weight is or spells; NaN if it is missing."""
     if value is None or (isinstance(value, str) and not value.strip()):
         return math.nan
+    if isinstance(value, InputError):  # stands for a value that its source has refused
+        raise value
     if not isinstance(value, (str, *_NUMBERS)):
         raise InputError(f"the {what} cannot be a {type(value).__name__}", f"bad_{what}")
     try:

@@ -249,6 +249,7 @@ class Core:
         self._read(x)
         row: Row = self._row
         entries = [(row.slots[i], row.values[i]) for i in range(row.size)]
+        self._reader.begin(0, False)  # the row is ours to rewrite
         shares = []
         for slot, value in entries:
             row.size, row.examined = 2 if slot else 1, False
@@ -337,7 +338,8 @@ class Core:
             truth = NAN
         if learns:
             self._task.teach(truth, weight, self._lesson)
-            if out is None or grows:
+            # A partial lesson is always rehearsed, so that it rounds alike on every path.
+            if out is None or grows or self._lesson.size < self._task.columns:
                 self._learner.rehearse(self._row, self._lesson, self._scores.data)
                 if self._lesson.size and not grows:
                     self._check_score(self._lesson.columns[0])

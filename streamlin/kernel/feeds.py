@@ -47,7 +47,7 @@ class ColumnFeed(Feed):
     width: Py_ssize_t
     columns: list[Any]
     addresses: Grid  # of each column's doubles; 0 for a list
-    step: Py_ssize_t  # from one row to the next
+    steps: Grid  # of each column, from one row to the next
     contiguous: bint  # whether each row is one run of numbers, known to be in range
     settled: bint  # whether the last row was all known numbers, whose slots the Row still holds
 
@@ -58,7 +58,7 @@ class ColumnFeed(Feed):
         reader.begin(self.width, False)
         self.addresses = Grid(max(1, self.width), np.int64)
         self.columns = []
-        self.step = 1
+        self.steps = Grid(max(1, self.width), np.int64)
         position: Py_ssize_t
         for position, name in enumerate(rows.columns if is_table else range(self.width)):
             reader.name_column(position, name)
@@ -66,30 +66,31 @@ class ColumnFeed(Feed):
             self.rows = matrix = np.require(rows, np.float64, "A")
             offsets = matrix.strides[1] * np.arange(self.width)
             self.addresses.array[0, : self.width] = matrix.ctypes.data + offsets
-            self.step = matrix.strides[0] // 8
+            self.steps.array[:] = matrix.strides[0] // 8
             return
         for position, column in enumerate(rows.columns.values()):
             if len(column) != self.length:
                 raise InputError("the columns of a table differ in length", "bad_shape")
             if isinstance(column, np.ndarray):
-                column = np.require(column, np.float64, ["A", "C"])
+                column = np.require(column, np.float64, "A")
+                self.steps.ints[position] = column.strides[0] // 8
                 self.addresses.ints[position] = column.ctypes.data
             self.columns.append(column)
 
     @cython.cfunc
     def read(self, index: Py_ssize_t, admitting: bint) -> None:
         addresses: p_longlong = self.addresses.ints
-        at: Py_ssize_t = index * self.step
+        steps: p_longlong = self.steps.ints
         width: Py_ssize_t = self.width
         position: Py_ssize_t
         if self.settled:
             values: p_double = self.reader.row.values + 1
             if self.contiguous:
-                memcpy(values, cast(p_double, addresses[0]) + at, 8 * width)
+                memcpy(values, cast(p_double, addresses[0]) + index * steps[0], 8 * width)
                 return
             largest: double = MAX_NUMBER
             for position in range(width):
-                value: double = cast(p_double, addresses[position])[at]
+                value: double = cast(p_double, addresses[position])[index * steps[position]]
                 if not fabs(value) <= largest:
                     break
                 values[position] = value
@@ -102,6 +103,7 @@ class ColumnFeed(Feed):
         settled: bint = True
         for position in range(width):
             cells: p_double = cast(p_double, addresses[position])
+            at: Py_ssize_t = index * steps[position]
             slot: cython.longlong = reader.memos.ints[position * MEMO_WIDTH + SLOT]
             if slot and addresses[position] and fabs(cells[at]) <= MAX_NUMBER:
                 row.slots[row.size] = slot
@@ -117,7 +119,7 @@ class ColumnFeed(Feed):
     def is_plain(self) -> bint:
         if not isinstance(self.rows, Table):
             plain: bint = _in_range(self.rows)
-            self.contiguous = plain and self.rows.flags.c_contiguous
+            self.contiguous = plain and self.width > 0 and self.rows.flags.c_contiguous
             return plain
         return all(map(_in_range, self.columns))
 

@@ -21,7 +21,7 @@ class Ridge(Learner):
     an update of the inverse, that cannot lose positive definiteness.
     """
 
-    l2: double
+    floor: double
     forget: double
     penalty: double  # what forgetting has left of l2
     upper: Grid
@@ -32,7 +32,8 @@ class Ridge(Learner):
 
     def __init__(self, l2: double, forget: double) -> None:
         super().__init__()
-        self.l2 = self.penalty = max(l2, 1e-12)
+        self.penalty = max(l2, 1e-12)
+        self.floor = 1e-8 * max(l2, 1.0)
         self.forget = forget
         self.upper = Grid()
         self.diagonal = Grid()
@@ -76,11 +77,11 @@ class Ridge(Learner):
             self.diagonal.data[i] *= self.forget
         self.penalty *= self.forget
         # With no penalty left, rounding would decide the weights of constant or twin columns.
-        if self.penalty < 1e-10 * self.l2:
+        if self.penalty < self.floor / 100:
             for i in range(self.rows):
                 self.dense.data[i] = 1.0
-                self._rotate_in(i, 0.0, 1e-8 * self.l2)
-            self.penalty += 1e-8 * self.l2
+                self._rotate_in(i, 0.0, self.floor)
+            self.penalty += self.floor
 
     @cython.cfunc
     @cython.exceptval(check=False)

@@ -147,8 +147,9 @@ class Pocketed(Learner):
         self.examples = []
         for cells in np.split(state["cells"], np.cumsum(state["lengths"]))[: len(state["lengths"])]:
             size = int(cells[2])
-            slots = cells[3 + size :].view(np.uint64) if len(cells) > 3 + size else np.arange(size)
-            if len(cells) not in (3 + size, 3 + 2 * size) or slots.max() >= self.rows:
+            slots = cells[3 + size :].view(np.uint64)
+            highest = slots.max() if len(slots) else size - 1
+            if len(cells) not in (3 + size, 3 + 2 * size) or highest >= self.rows:
                 raise ValueError("an example in the window has an unknown feature")
             self.examples.append(cells.tobytes())
         self.cursor = state["cursor"] % self.window

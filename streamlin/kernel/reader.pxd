@@ -4,7 +4,7 @@ from streamlin.kernel.row cimport Row
 from streamlin.kernel.vocabulary cimport Vocabulary
 
 cdef enum:
-    KEY, PARENT, CODE, SLOT, CATEGORICAL, MEMO_WIDTH
+    KEY, PARENT, CODE, SLOT, CATEGORICAL, READING, START, END, UNKNOWN, WORDS, MEMO_WIDTH
 
 @cython.final
 cdef class Reader:
@@ -12,9 +12,9 @@ cdef class Reader:
     cdef Vocabulary vocabulary
     cdef bint admitting, categorical
     cdef Py_ssize_t unknown, visited, depth
-    cdef long long stamp
+    cdef long long reading, stamp
     cdef set categorical_codes
-    cdef list path, keys
+    cdef list path, keys, texts
     cdef Grid memos, stamps
 
     cdef begin(self, Py_ssize_t fields, bint admitting)
@@ -27,6 +27,7 @@ cdef class Reader:
                  bint inherited)
     cdef _memorise(self, Py_ssize_t position, key, unsigned long long parent, bint inherited)
     cdef _field(self, Py_ssize_t position, value, Py_ssize_t depth)
+    cdef _text_field(self, Py_ssize_t position, str text)
     cdef _value(self, unsigned long long code, value)
     cdef _nested(self, unsigned long long code, items)
     cdef Py_ssize_t _number(self, unsigned long long code, double value) except -1

@@ -48,7 +48,8 @@ NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal)
 
 
 if not cython.compiled:  # the cells of a memo are C constants of reader.pxd
-    KEY, PARENT, CODE, SLOT, CATEGORICAL, MEMO_WIDTH = range(6)
+    KEY, PARENT, CODE, SLOT, CATEGORICAL, READING, START, END, UNKNOWN, WORDS = range(10)
+    MEMO_WIDTH = 10
 
 
 @cython.cfunc
@@ -98,7 +99,9 @@ class Reader:
         # same key object under the same parent then needs no hashing and no look-up.
         self.memos = Grid(MEMO_WIDTH, np.int64)
         self.keys: list[Any] = []  # keeps alive the keys whose addresses the memos hold
-        # The last event in which each slot stood, so that a word or set member counts once.
+        self.texts: list[Any] = []
+        self.reading: longlong = 1
+        # The last field in which each slot stood, so that a word or set member counts once.
         self.stamps = Grid(1, np.int64)
         self.stamp: longlong = 0
 
@@ -109,7 +112,7 @@ class Reader:
         self.unknown: Py_ssize_t = 0
         self.visited: Py_ssize_t = 0
         self.depth: Py_ssize_t = -1
-        self.stamp += 1
+        self.reading += 1
         self.row.size = 1
         self.row.examined = False
         self._claim(fields)
@@ -150,7 +153,9 @@ class Reader:
             self.row.reserve(2 * self.visited + 1)
         if self.visited > len(self.keys):
             self.memos.reserve(self.visited, MEMO_WIDTH)
-            self.keys.extend([None] * (self.memos.rows - len(self.keys)))
+            blanks = [None] * (self.memos.rows - len(self.keys))
+            self.keys += blanks
+            self.texts += blanks
 
     @cython.cfunc
     def _fields(
@@ -192,6 +197,7 @@ class Reader:
         memo[PARENT] = cast(longlong, parent)
         memo[CODE] = cast(longlong, code)
         memo[CATEGORICAL] = categorical
+        memo[READING] = 0
         memo[SLOT] = 0 if categorical else self.vocabulary.find(code, NUMBER)
         self.keys[position] = key
 
@@ -203,11 +209,40 @@ class Reader:
         self.depth = depth
         self.path[depth] = self.keys[position]
         self.categorical: bint = memo[CATEGORICAL]
+        self.stamp += depth == 0
         number: double = _plain_number(cast(pointer[PyObject], value))
-        if self.categorical or isnan(number):
+        if type(value) is str and depth == 0 and not self.admitting:
+            self._text_field(position, value)
+        elif self.categorical or isnan(number):
             self._value(code, value)
         else:
             memo[SLOT] = self._number(code, number)
+
+    @cython.cfunc
+    def _text_field(self, position: Py_ssize_t, text: str) -> None:
+        """When `learn_one` follows `predict_one`, the row still holds what this string gave."""
+        memo: p_longlong = self.memos.ints + position * MEMO_WIDTH
+        start: Py_ssize_t = self.row.size
+        unknown: Py_ssize_t = self.unknown
+        visited: Py_ssize_t = self.visited
+        if (
+            memo[READING] == self.reading - 1
+            and memo[START] == start
+            and self.texts[position] is text
+        ):
+            self.row.size = memo[END]
+            self.unknown += memo[UNKNOWN]
+            if memo[WORDS]:
+                self._claim(memo[WORDS])
+        else:
+            self._text(memo[CODE], text, False)
+            self.texts[position] = text
+        memo = self.memos.ints + position * MEMO_WIDTH  # words may have moved the memos
+        memo[READING] = self.reading
+        memo[START] = start
+        memo[END] = self.row.size
+        memo[UNKNOWN] = self.unknown - unknown
+        memo[WORDS] = self.visited - visited
 
     @cython.cfunc
     def _value(self, code: ulonglong, value: Any) -> None:
@@ -350,10 +385,12 @@ class Reader:
     @cython.cfunc
     @cython.exceptval(check=False)
     def _put(self, slot: Py_ssize_t, value: double) -> cython.void:
+        if slot == 0:
+            self.unknown += 1
+            return
         self.row.slots[self.row.size] = slot
         self.row.values[self.row.size] = value
-        self.row.size += slot != 0
-        self.unknown += slot == 0
+        self.row.size += 1
 
     @cython.cfunc
     def _name(self) -> Any:

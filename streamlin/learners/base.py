@@ -1,7 +1,7 @@
 """What all models share beyond the compiled core: batches, state, and river's conventions."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -61,6 +61,11 @@ class Model(Inspectable, river.base.Estimator):
         """The label as it would come back, or None if missing; raises what learning it would."""
         with self._turn:
             return self._task.check(y)
+
+    def expect(self, labels: Iterable[Any]) -> None:
+        """Add classes before their first example."""
+        with self._turn:
+            self._admit_labels(labels)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of an array, sparse matrix or dataframe, in order.

@@ -87,7 +87,7 @@ class Pocket(Perceptron):
             origin = self.clone()
             origin.learn_many(events_of(rows)[: self.warm_up], labels[: self.warm_up])
         pla = Perceptron(0, self.positive, self.categorical, self.max_features).start_from(origin)
-        pla._admit_labels(dict.fromkeys(labels))
+        pla.expect(dict.fromkeys(labels))
         positive = pla.classes[1]
         wanted = np.array([label == positive for label in labels])
         events, random = events_of(rows), np.random.default_rng(seed)

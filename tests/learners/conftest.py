@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def model(request):
+    return request.param.clone()
