@@ -113,6 +113,7 @@ class Paced:
         self._render = render
         self._turn = asyncio.Lock()
         self._started = self._rested = float("-inf")
+        self._last_work = 0.0
         self._body = b""
 
     async def __call__(self) -> bytes:
@@ -125,10 +126,13 @@ class Paced:
             return self._body
 
     def _refresh(self) -> None:
-        started, work = time.monotonic(), time.thread_time()
+        started, spent = time.monotonic(), time.thread_time()
         self._body = self._render()
         self._started = started
-        self._rested = time.monotonic() + REST_PER_WORK * (time.thread_time() - work)
+        work = time.thread_time() - spent
+        # The lesser of two, so that one garbage collection does not delay the next request.
+        self._rested = time.monotonic() + REST_PER_WORK * min(work, self._last_work)
+        self._last_work = work
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

@@ -74,14 +74,14 @@ function streamVerdict(status, rates) {
   const behind = status.lag == null ? "" : `, ${whole(status.lag)} messages behind`;
   if (status.trouble) return ["bad", "Source unreachable", "Learning resumes when it is back."];
   if (!rates) return ["", "Connected", "Measuring the stream."];
-  if (rates.events === 0) {
+  if (rates.events + rates.labels + rates.tombstones === 0) {
     return status.lag > 0 && rates.settled
       ? ["bad", "Stalled", `Nothing is being read${behind}.`]
       : ["", "Idle", "No new events."];
   }
   const flow = `${compact(rates.events)} events a second${behind}.`;
-  if (rates.rejected > MARGIN * rates.events) {
-    return ["bad", `Rejecting ${percent(rates.rejected / rates.events)} of messages`, flow];
+  if (rates.rejected > MARGIN * (rates.events + rates.labels)) {
+    return ["bad", `Rejecting ${percent(rates.rejected / (rates.events + rates.labels))} of messages`, flow];
   }
   if (rates.lag > MARGIN * rates.events && status.lag > 5 * rates.events) return ["warn", "Falling behind", flow];
   return ["good", rates.learned > 0 ? "Stream healthy, and learning" : "Stream healthy, no labels just now", flow];
@@ -179,20 +179,23 @@ function showConfusion(confusion) {
   if (!confusion?.classes.length) return showTable("#confusion", []);
   const { classes, cells } = confusion;
   const dense = classes.length > 5;
+  const other = classes.indexOf("(other)");
+  const title = (scope, i) => html("th", { scope, title: classes[i] }, i === other ? "rest" : classes[i]);
+  const short = (count) => (count ? compact(count < 1000 ? count : Number(count.toPrecision(2))) : "");
   const rows = cells.map((counts, i) => {
     const total = counts.reduce((a, b) => a + b) || 1;
     const cell = (count, j) => {
       const attributes = {
-        class: i === j ? "good" : "bad",
+        class: i !== j ? "bad" : i === other ? "mixed" : "good",
         style: `--share: ${Math.sqrt(count / total)}`,
         title: `${classes[i]} predicted as ${classes[j]}: ${whole(count)} (${percent(count / total)})`,
       };
-      return html("td", attributes, dense ? (count ? compact(Number(count.toPrecision(2))) : "") : whole(count));
+      return html("td", attributes, dense ? short(count) : whole(count));
     };
-    return html("tr", {}, head("row", classes[i]), ...counts.map(cell));
+    return html("tr", {}, title("row", i), ...counts.map(cell));
   });
   $("#confusion table").className = dense ? "dense" : "";
-  showTable("#confusion", [html("tr", {}, head("col", ""), ...classes.map((name) => head("col", name))), ...rows]);
+  showTable("#confusion", [html("tr", {}, head("col", ""), ...classes.map((_, i) => title("col", i))), ...rows]);
 }
 
 function showHeaviest(heaviest) {
@@ -233,12 +236,13 @@ let samples = [];
 
 // Changes per second over the last few samples.
 function measureRates(status) {
-  const now = { time: status.time, lag: status.lag ?? 0, ...status.stream };
+  const now = { time: status.time, lag: status.lag ?? 0, labels: 0, ...status.stream };
   if (now.events < samples.at(-1)?.events) samples = []; // the run was restarted
   samples = [...samples, now].slice(-RATE_SAMPLES);
   const [then] = samples;
   if (now.time <= then.time) return null;
-  const rates = ["events", "learned", "rejected", "lag"].map((key) => [key, (now[key] - then[key]) / (now.time - then.time)]);
+  const keys = ["events", "labels", "tombstones", "learned", "rejected", "lag"];
+  const rates = keys.map((key) => [key, (now[key] - then[key]) / (now.time - then.time)]);
   return { ...Object.fromEntries(rates), settled: samples.length === RATE_SAMPLES };
 }
 

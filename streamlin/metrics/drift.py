@@ -1,18 +1,22 @@
 """Notices that the error has risen, with river's ADWIN."""
 
 from collections.abc import Iterable
+from itertools import compress, count
+
+import numpy as np
 
 # The core of river.drift.ADWIN. Its package would load scipy, which takes seconds.
 from river._river_rust.drift import AdaptiveWindowing
 
 LONGEST_WINDOW = 4096
 SHORTENED_WINDOW = 512
+# Whole blocks dilute a short burst of mistakes. This brings back the sensitivity of single events.
+GAIN = 1.5
 
 
 class DriftWatch:
     """Takes the error summed over blocks of events, and counts the times that it rose.
 
-    On sums, ADWIN's bound is the one it has on single events, tested at block ends only.
     The detector is a function of `window` alone, which is thus all that a checkpoint needs.
     """
 
@@ -22,21 +26,27 @@ class DriftWatch:
 
     def _restart(self, window: Iterable[float]) -> None:
         self.window = list(window)
-        self._adwin = AdaptiveWindowing(clock=1, min_window_length=1, grace_period=2)
-        for block in self.window:
-            self._adwin.update(block)
+        self._adwin = AdaptiveWindowing(clock=1, max_buckets=2, min_window_length=1, grace_period=2)
+        list(map(self._adwin.update, self.window))
 
-    def update(self, blocks: Iterable[float]) -> None:
-        for block in blocks:
-            self.window.append(block)
-            if self._adwin.update(block):
+    def update(self, blocks: list[float]) -> None:
+        blocks = [GAIN * block for block in blocks]
+        while blocks:
+            room = LONGEST_WINDOW - len(self.window)
+            changed_at = next(compress(count(1), map(self._adwin.update, blocks[:room])), None)
+            self.window += blocks[: changed_at or room]
+            blocks = blocks[changed_at or room :]
+            if changed_at:
                 # A model that is still learning changes its error too, but downwards.
                 self.detections += self._rose()
                 self._restart(())
-            elif len(self.window) == LONGEST_WINDOW:
+            elif len(self.window) >= LONGEST_WINDOW:
                 self._restart(self.window[-SHORTENED_WINDOW:])
 
     def _rose(self) -> bool:
-        """Whether the part that ADWIN has kept is worse than the whole."""
-        kept = self._adwin.get_total() / self._adwin.get_width()
-        return kept > sum(self.window) / len(self.window)
+        """Whether the clearest step in the window's later half leads upwards."""
+        blocks = np.array(self.window)
+        splits = np.arange(len(blocks) // 2, len(blocks))
+        shortfall = np.cumsum(blocks.mean() - blocks)[splits - 1]
+        steps = shortfall / np.sqrt(splits * (len(blocks) - splits))
+        return bool(steps[np.abs(steps).argmax()] > 0)

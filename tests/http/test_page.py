@@ -97,7 +97,7 @@ def test_of_many_classes_it_shows_the_most_frequent(browser):
     for label in [*range(150), *list(range(20, 30)) * 5]:
         engine.learn_one({"kind": f"k{label}"}, label)
     with serving(engine) as client, visit(browser, client.base_url) as page:
-        names = [*map(str, range(20, 30)), "(other)"]
+        names = [*map(str, range(20, 30)), "rest"]
         expect(page.locator("#confusion th[scope=row]")).to_have_text(names)
 
 

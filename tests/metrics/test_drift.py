@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from streamlin.metrics.drift import DriftWatch
+from streamlin.metrics.drift import GAIN, DriftWatch
 from tests.metrics.streams import regression, report, scored
 
 
@@ -19,9 +19,13 @@ def detections(values):
     return watch.detections
 
 
-@pytest.mark.parametrize("rate", [0.001, 0.05, 0.5])
-def test_a_steady_error_is_no_drift(rate):
-    assert detections(blocks((rate, 2_000_000))) == 0
+@pytest.mark.parametrize("rate", [0.001, 0.05, 0.2, 0.5])
+def test_a_steady_error_raises_under_one_false_alarm_in_a_million_events(rate):
+    assert detections(blocks((rate, 10_000_000))) < 10
+
+
+def test_a_burst_is_a_drift_although_the_start_was_worse():
+    assert detections([*blocks((0.3, 300), (0.15, 3000)), 25.0]) == 1
 
 
 def test_a_falling_error_is_no_drift():
@@ -36,10 +40,13 @@ def test_a_rise_is_noticed_soon(rate, within):
 def test_it_fires_where_rivers_detector_does():
     from river.drift import ADWIN
 
-    reference, watch = ADWIN(clock=1, min_window_length=1, grace_period=2), DriftWatch()
+    reference, watch = (
+        ADWIN(clock=1, max_buckets=2, min_window_length=1, grace_period=2),
+        DriftWatch(),
+    )
     expected = 0
     for value in blocks((0.05, 9000), (0.3, 9000), (0.7, 9000)):
-        reference.update(value)
+        reference.update(GAIN * value)
         watch.update([value])
         expected += reference.drift_detected
         assert watch.detections == expected
