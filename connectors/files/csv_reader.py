@@ -31,10 +31,11 @@ def find_layout(blocks: Blocks, settings: FileSettings) -> Layout | None:
     """None for a file with no rows. On a pipe, this waits for the first row of data."""
     while True:
         head = [line.decode(errors="surrogateescape") for line in blocks.head()]
-        layout = read_layout(head, settings)
-        has_data = layout is not None and any(layout.samples.values())
-        if has_data or blocks.ended or len(blocks.data) >= HEAD_BYTES:
-            break
+        complete = blocks.ended or len(blocks.data) >= HEAD_BYTES
+        if complete or len(head) > (settings.header or 0):
+            layout = read_layout(head, settings)
+            if complete or (layout and any(layout.samples.values())):
+                break
         blocks.read()
     if layout and layout.header and not _is_utf8(layout.header.cells):
         raise UsageError(f"the header is {NOT_UTF8}")
@@ -53,9 +54,7 @@ class CsvReader:
         self._strays = Counter[str]()  # per column of numbers, the cells that are none
         self._first_stray: dict[str, str] = {}
         for line in layout.skipped[:3]:
-            log.info(
-                "%s: line %d is neither header nor data, and is skipped", blocks.name, line + 1
-            )
+            log.info("%s: skipped line %d, a title or units", blocks.name, line + 1)
 
     @property
     def fields(self) -> dict[str, str]:
@@ -82,9 +81,11 @@ class CsvReader:
             if table is not None and not (self._overflows(table) or self._has_header(data, table)):
                 lines = cache(lambda: split_lines(data))
                 offsets = range(blocks.line, blocks.line + len(table))
-                return len(data), Batch(
-                    blocks.name, table, offsets, lambda row: lines()[row].removesuffix(b"\r")
-                )
+
+                def original(row: int) -> bytes:
+                    return lines()[row].removesuffix(b"\r")
+
+                return len(data), Batch(blocks.name, table, offsets, original)
         return self._parse_by_row(data, must_start)
 
     def _has_header(self, data: bytes, table: Table) -> bool:
@@ -133,10 +134,9 @@ class CsvReader:
             originals = list(compress(originals, kept))
             columns = self._columns(rows)
         used = min(len(data), sum(map(len, lines[:stop])) + stop)
-        table = Table(columns, len(rows))
-        return used, Batch(
-            self._blocks.name, table, offsets, originals.__getitem__, rejects=rejects
-        )
+        batch = Batch(self._blocks.name, Table(columns, len(rows)), offsets, originals.__getitem__)
+        batch.rejects = rejects
+        return used, batch
 
     def _fit(self, cells: list[str] | None, original: bytes) -> list[str]:
         """Exactly one cell for each column."""

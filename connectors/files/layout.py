@@ -7,19 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from streamlin.connectors.files.cells import (
-    CellRule,
-    is_number,
-    mostly_numbers,
-)
+from streamlin.connectors.files.cells import CellRule, is_number, mostly_numbers
 from streamlin.connectors.files.columns import cell_rules
 from streamlin.connectors.files.records import BLANKS, split_records
-from streamlin.connectors.files.settings import (
-    FileSettings,
-    is_position,
-    plain_name,
-    respell,
-)
+from streamlin.connectors.files.settings import FileSettings, is_position, plain_name, respell
 from streamlin.connectors.stream import UsageError
 
 SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # the rarer in ordinary text, the earlier
@@ -59,12 +50,7 @@ def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
     header, data = _split_top(rows, settings, missing)
     width = _commonest_width(data or rows)
     columns = _columns(data, width, missing)
-    names = list(header.cells) if header else []
-    unnamed_last = len(names) == width - 1 and 2 * len(columns[-1]) > len(data)
-    if unnamed_last and len(set(columns[0])) == len(columns[0]):
-        names.insert(0, "")  # R leaves its row names out of the header
-    while names and not names[-1]:
-        names.pop()
+    names = _names(header, columns) if header else []
     columns += [[] for _ in range(len(names) - width)]
     least_width = max([len(names), *(at + 1 for at, cells in enumerate(columns) if cells)])
     if header is None:
@@ -77,6 +63,18 @@ def read_layout(lines: Sequence[str], settings: FileSettings) -> Layout | None:
     rules = cell_rules(samples, separator, missing, settings)
     rules += [CellRule(name, frozenset([""])) for name in names[least_width:]]
     return Layout(separator, header, first_line, skipped, rules, samples)
+
+
+def _names(header: Row, columns: list[list[str]]) -> list[str]:
+    """The header's names up to the last that is not empty."""
+    names, first = list(header.cells), columns[0]
+    # R leaves the column of row names out of the header.
+    unnamed_last = len(names) == len(columns) - 1 and 2 * len(columns[-1]) > len(first)
+    if unnamed_last and len(set(first)) == len(first) and not any("." in cell for cell in first):
+        names.insert(0, "")
+    while not names[-1]:
+        names.pop()
+    return names
 
 
 def _rows(lines: Sequence[str], separator: str, most: int) -> list[Row]:
@@ -103,6 +101,7 @@ def _separator(lines: Sequence[str], settings: FileSettings) -> str:
     """The one that finds the target's name, cuts most rows alike, and is least likely by chance."""
 
     def merit(separator: str) -> tuple[bool, ...]:
+        """Tests in order of weight; a tie goes to the earlier of SEPARATORS."""
         rows = _rows(lines, separator, 2 * TOP_ROWS)
         body = rows[len(rows) // 2 :]
         width = _commonest_width(body) if body else 1
@@ -115,10 +114,9 @@ def _separator(lines: Sequence[str], settings: FileSettings) -> str:
         cells = [cell for row in alike[:5] for cell in row.cells]
         even = even and mostly_numbers(cells) and not any(_MARKS.search(cell) for cell in cells)
         # In `0.5 0.1<tab>1`, tabs alone would leave two numbers together.
-        joined = (
-            even and all(map(is_number, cells)) and _NUMBERS_APART.search(lines[alike[0].start])
-        )
-        return named and even, bool(joined), even
+        joined = even and all(map(is_number, cells))
+        joined = joined and bool(_NUMBERS_APART.search(lines[alike[0].start]))
+        return named and even, joined, even
 
     return max(SEPARATORS, key=merit)
 

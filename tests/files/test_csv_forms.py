@@ -112,6 +112,11 @@ def test_row_names_of_r_get_a_column(write):
     assert rows[1] == {"1": 2, "x": 0.7, "y": 4}
 
 
+def test_a_last_column_without_a_name_shifts_no_other(write):
+    rows = read(write("x,y\n0.5,1,late\n0.7,0,early\n"), target="y").rows
+    assert rows[0] == {"x": 0.5, "y": 1, "3": "late"}
+
+
 def test_repeated_names_stay_apart_and_a_repeated_target_is_refused(write):
     assert read(write("a,a,y\n1,2,3\n"), target="y").rows == [{"a": 1, "a (2)": 2, "y": 3}]
     with pytest.raises(UsageError, match="two columns are called 'a'"):
