@@ -145,7 +145,7 @@ def _merge_fields(merged: Model, layout: Layout) -> Tree:
     state = lead.state
     census = np.zeros((lead.size + 1, 1), np.int64)
     counted = np.flatnonzero(state["census"][1:]) + 1
-    census[[leader(slot) for slot in counted]] = state["census"][counted]
+    census[[leader(slot) for slot in counted.tolist()]] = state["census"][counted]
     chosen = np.array([0, *map(leader, state["chosen"])])
     seats = {key: state[key].reshape(len(chosen), -1)[chosen >= 0] for key in ("memory", "tallies")}
     counts = {"census": census[:-1], "events": layout.total("events")}

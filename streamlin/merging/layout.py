@@ -89,9 +89,10 @@ def lay_out(merged: Model, past: Tree, states: list[Tree], has_base: bool) -> La
     ordered = vocabulary["hashes"][order]
 
     def place(state: Tree) -> Part:
-        hashes = state["vocabulary"]["hashes"]
+        old = len(past["vocabulary"]["hashes"])
+        hashes = state["vocabulary"]["hashes"][old:]
         found = np.searchsorted(ordered, hashes).clip(max=len(ordered) - 1)
-        rows = np.where(ordered[found] == hashes, order[found], -1)
+        rows = np.append(np.arange(old), np.where(ordered[found] == hashes, order[found], -1))
         learner, *columns = _find_columns(merged, state)
         learned = state["learned"] - past["learned"]
         return Part(learner, state["vocabulary"], learned, rows, len(ordered), *columns)

@@ -37,12 +37,12 @@ def _merge_member(model: Any, layout: Layout, column: int) -> Tree:
 
 def _merge_warm_start(model: Any, layout: Layout) -> Tree:
     main = layout.inner("main")
-    if all(part.state["remaining"] for part in layout.parts):
-        if layout.base.size <= LEAST_SQUARES_FEATURES + 1:
-            # If together they have seen enough, the next event hands the weights over.
-            remaining = max(layout.total("remaining"), 1)
-            first = merge_ridge(layout.inner("first"), 1.0)
-            return {"remaining": remaining, "first": first, "main": _merge(model, main)}
+    warming = all(part.state["remaining"] for part in layout.parts)
+    if warming and layout.base.size <= LEAST_SQUARES_FEATURES + 1:
+        # If together they have seen enough, the next event hands the weights over.
+        remaining = max(layout.total("remaining"), 1)
+        first = merge_ridge(layout.inner("first"), 1.0)
+        return {"remaining": remaining, "first": first, "main": _merge(model, main)}
     # A hand-over replaces the weights, so moves that include one do not add up.
     main = replace(main, has_base=layout.has_base and not layout.base.state["remaining"])
     return {"remaining": 0, "first": None, "main": _merge(model, main)}
@@ -52,7 +52,7 @@ def _merge_pocket(layout: Layout) -> Tree:
     """Average both sets of weights, and go on judging them on the busiest model's window."""
     shares = list(zip(layout.parts, layout.shares, strict=True))
     current, pocket = (
-        sum(share * part.weights(part.state[key]) for part, share in shares)
+        np.sum([share * part.weights(part.state[key]) for part, share in shares], axis=0)
         for key in ("current", "pocket")
     )
     judge = layout.busiest

@@ -14,7 +14,7 @@ def merge_ridge(layout: Layout, forget: float) -> Tree:
     fades = np.array([forget**part.learned for part in layout.parts])
     copies = fades.sum() - fades @ layout.shares
     size = layout.base.size
-    stacked = np.zeros((0, size + 1))
+    stacked: Array = np.zeros((0, size + 1))
     for part in layout.parts:
         stacked = np.linalg.qr(np.vstack([stacked, _root(part)]), "r")
     root, right = stacked[:size, :size], stacked[:size, size]

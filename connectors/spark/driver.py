@@ -1,0 +1,276 @@
+"""The driver's part of each micro-batch: broadcast, merge, send the rejects on, checkpoint.
+
+A batch counts once its checkpoint, which holds the batch's id, is on disk. Spark commits the batch
+only after that, so after a crash it offers either the next batch, or this one again.
+"""
+
+import logging
+import os
+import pickle
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from py4j.protocol import Py4JError
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import DataFrame
+from pyspark.sql.streaming.query import StreamingQuery
+from streamlin.connectors.cli.saved import write_model
+from streamlin.connectors.run.fields import Fields
+from streamlin.connectors.run.guards import DOUBTFUL_DEBT, DOUBTFUL_FIRST_DEBT, REPAID
+from streamlin.connectors.run.loop import RunSettings
+from streamlin.connectors.run.spelling import Spellings
+from streamlin.connectors.spark.frames import holds_messages, needed_columns
+from streamlin.connectors.spark.task import Order, Result, run_partition
+from streamlin.connectors.stream import RunError, Sink, UsageError
+
+from streamlin.errors import StateError, TaskError
+from streamlin.learners.base import Model
+from streamlin.merging import check_mergeable
+from streamlin.merging.engine import MergingEngine
+
+log = logging.getLogger(__name__)
+
+# Copies of a model that has hardly begun go separate ways, and lose much in a merge. So until it
+# has learned YOUNG events, a batch that one task can do in a moment is not divided.
+YOUNG = 2_000
+SMALL_BATCH = 100_000
+
+Place = str | os.PathLike[str]
+
+
+class SparkRun:
+    """Learns one model from a streaming DataFrame, on all of Spark's executors.
+
+    Args:
+        model: The learner. If `state` holds a checkpoint, `engine.model` is the saved one instead.
+        target: The field to predict.
+        state: A directory on the driver for checkpoints, which `streamlin serve` can follow.
+        name, challengers, keep: As for `Engine`.
+        features, ignore, weight, id: Fields, as the options of `streamlin run` name them.
+        categorical: Fields that some event must have; a target among them keeps its spellings.
+        identity: JSON values that the state must have been made for.
+        rejects: Takes each unusable message, with its reason.
+        save: A model file to write after every batch.
+        accept_rejects, accept_missing_fields: As the options of these names.
+        accept_data_loss: Go on although Spark's checkpoint is not at the state's batch.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        target: str,
+        state: Place,
+        *,
+        name: str = "default",
+        challengers: Mapping[str, Model] | None = None,
+        keep: int = 5,
+        features: str | None = None,
+        ignore: Sequence[str] = (),
+        weight: str | None = None,
+        id: str | None = None,
+        rejects: Sink | None = None,
+        save: Place | None = None,
+        accept_rejects: bool = False,
+        accept_missing_fields: bool = False,
+        accept_data_loss: bool = False,
+        categorical: Sequence[str] = (),
+        identity: Mapping[str, Any] | None = None,
+    ) -> None:
+        for each in (model, *(challengers or {}).values()):
+            check_mergeable(each)
+        named = tuple(dict.fromkeys([*categorical, *(model.categorical or ())]))
+        self._settings = RunSettings(
+            Fields(target, weight, id, None, features, tuple(ignore), named),
+            optional=tuple(field for field in named if field not in categorical),
+            accept_rejects=accept_rejects,
+            accept_missing_fields=accept_missing_fields,
+        )
+        self._target = target
+        self._rejects = rejects
+        self._save = save
+        self._accept_data_loss = accept_data_loss
+        self._failure: Exception | None = None
+        self._logged_reasons: set[str] = set()
+        self._unsaved = False  # whether the engine holds a batch that the state does not
+        self.query: StreamingQuery | None = None
+        made_for = {"runner": "Spark", "target": target, "--features": features, **(identity or {})}
+        with ExitStack() as opened:
+            self.engine = opened.enter_context(
+                MergingEngine(
+                    model,
+                    name,
+                    state,
+                    challengers=challengers,
+                    identity=made_for,
+                    checkpoint_every=None,
+                    keep=keep,
+                )
+            )
+            if rejects:
+                opened.enter_context(closing(rejects)).start(self._positions.get("rejects"))
+            self._opened = opened.pop_all()
+        self._spark_checkpoint = Path(state, "spark").resolve().as_uri()
+
+    @property
+    def fields(self) -> Fields:
+        """The named fields, as the stream spells them."""
+        saved = Fields.saved_in({"positions": self._positions})
+        return saved if saved.target else self._settings.fields
+
+    def start(self, frame: DataFrame, checkpoint: str | None = None, **trigger: Any) -> Self:
+        """Start the query. `trigger` goes to Spark's `DataStreamWriter.trigger`.
+
+        Spark's own `checkpoint` is by default the folder `spark` in the state. A query with joins
+        or aggregates needs one that the executors can reach too.
+        """
+        writer = frame.writeStream.foreachBatch(self._on_batch).queryName(self.engine.name)
+        writer = writer.option("checkpointLocation", checkpoint or self._spark_checkpoint)
+        self.query = (writer.trigger(**trigger) if trigger else writer).start()
+        return self
+
+    def wait(self) -> None:
+        """Return when the query ends, or raise what has stopped it."""
+        assert self.query, "the run has not been started"
+        try:
+            self.query.awaitTermination()
+        except StreamingQueryException as error:
+            if self._failure:
+                raise self._failure from None
+            raise RunError(f"Spark stopped the query: {str(error).splitlines()[0]}") from error
+        except Py4JError:
+            raise RunError("Spark's driver has stopped") from None
+
+    def learn_batch(self, frame: DataFrame, batch: int) -> None:
+        """Learn a micro-batch once, however often it is offered: a function for `foreachBatch`."""
+        query = frame.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+        if self._is_learned(query, batch):
+            log.info("Batch %d was learned before the restart", batch)
+            frame.write.format("noop").mode("append").save()  # a join must still see its rows
+        else:
+            results = self._run_partitions(frame, batch)
+            positions = {"query": query, "batch": batch, **self._judge(results)}
+            self._absorb(results)
+            self._commit(results, positions)
+        if self._save and self.engine.model.n_learned:
+            write_model(os.fspath(self._save), self.engine.model, self.fields)
+
+    def close(self) -> None:
+        """Stop the query and free the state. Each finished batch is on disk already."""
+        with self._opened, suppress(Py4JError, ConnectionError):  # Spark may be gone already
+            if self.query:
+                self.query.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def _positions(self) -> dict[str, Any]:
+        return self.engine.positions or {}
+
+    def _on_batch(self, frame: DataFrame, batch: int) -> None:
+        try:
+            self.learn_batch(frame, batch)
+        except (RunError, UsageError, StateError) as error:
+            self._failure = error  # Spark would hand it back as the text of a traceback
+            raise
+
+    def _is_learned(self, query: str | None, batch: int) -> bool:
+        if self._unsaved:
+            raise StateError("a batch could not be saved: open the state again to go on")
+        last: int = self._positions.get("batch", -1)
+        same_query = self._positions.get("query", query) == query
+        if same_query and batch in (last, last + 1):
+            return batch == last
+        if not same_query:
+            problem = "was made with another Spark checkpoint, so events could be learned twice"
+        elif batch < last:
+            problem = f"has learned batch {last}, but Spark's checkpoint is back at batch {batch}"
+        else:
+            problem = f"needs batch {last + 1} next, but Spark's checkpoint is at batch {batch}"
+        problem = f"the state {self.engine.state} {problem}"
+        if not self._accept_data_loss:
+            raise StateError(f"{problem}; --accept-data-loss goes on from there")
+        log.warning("Going on, although %s", problem)
+        return False
+
+    def _run_partitions(self, frame: DataFrame, batch: int) -> list[Result]:
+        messages = holds_messages(frame, self._target)
+        frame = needed_columns(frame, messages)
+        if self.engine.model.n_learned < YOUNG and frame.limit(SMALL_BATCH).count() < SMALL_BATCH:
+            frame = frame.repartition(1)
+        order = Order(self.engine.export(), self._settings, messages, batch, bool(self._rejects))
+        shared = frame.sparkSession.sparkContext.broadcast(order)
+        try:
+            rows = frame.mapInArrow(partial(run_partition, shared), "outcome binary").collect()
+        finally:
+            shared.destroy()
+        results = [pickle.loads(row.outcome) for row in rows]
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results
+
+    def _judge(self, results: list[Result]) -> dict[str, Any]:
+        """Stop before a batch that shows the settings to be wrong. Gives what to remember."""
+        counts = [result.engine["counts"] for result in results]
+        rejected = sum(each["rejected"] for each in counts)
+        usable = sum(each["events"] for each in counts) - rejected
+        debt = max(0, self._positions.get("debt", 0) + rejected - REPAID * usable)
+        too_much = DOUBTFUL_DEBT if usable or self.engine.model.n_learned else DOUBTFUL_FIRST_DEBT
+        if self._settings.accept_rejects:
+            debt = 0
+        elif rejected and debt >= too_much:
+            reasons = sum((Counter(each["reject_reasons"]) for each in counts), Counter[str]())
+            listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+            first = next(record for result in results for record in result.rejects)
+            raise RunError(
+                f"nearly all recent messages were rejected ({listed}), from {first['source']}:"
+                f"{first['offset']}: {first['detail']}; the checkpoint has not moved past them;"
+                " --accept-rejects skips them"
+            )
+        proven = set(self._positions.get("proven", ()))
+        named = self._settings.fields.options().keys()
+        for result in results:
+            proven |= named - result.unseen.keys()
+        if usable and not self._settings.accept_missing_fields:
+            for field in sorted(named - proven):
+                complaint = max((result.unseen[field] for result in results), key=len)
+                raise UsageError(f"{complaint}; --accept-missing-fields goes on without it")
+        return {"debt": debt, "proven": sorted(proven)}
+
+    def _absorb(self, results: list[Result]) -> None:
+        if self._target not in self._settings.fields.categorical:
+            # Partitions may each have met a new class under another spelling.
+            spellings = Spellings(lambda: self.engine.model.classes)
+            for tree in (tree for each in results for tree in each.engine["contenders"].values()):
+                if task := tree["model"]["state"]["task"]:
+                    task["classes"] = spellings.unify(task["classes"])
+        try:
+            self.engine.absorb([result.engine for result in results])
+        except TaskError as error:
+            raise UsageError(str(error)) from None
+
+    def _commit(self, results: list[Result], positions: dict[str, Any]) -> None:
+        self._unsaved = True
+        records = [record for result in results for record in result.rejects]
+        for record in records:
+            if record["reason"] not in self._logged_reasons:
+                self._logged_reasons.add(record["reason"])
+                log.warning("Rejected %(source)s:%(offset)d: %(detail)s", record)
+        if self._rejects:
+            self._rejects.write(records)
+            positions["rejects"] = self._rejects.confirm()
+        fields = (
+            min(results, key=lambda result: len(result.unseen)).fields if results else self.fields
+        )
+        fields = replace(fields, inputs=self.fields.inputs or fields.inputs)
+        self.engine.checkpoint(positions | fields.note())
+        self._unsaved = False
