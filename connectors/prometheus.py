@@ -30,6 +30,7 @@ STREAM_COUNTERS = {
     "expired": ("events_expired", "Events dropped with no label after the wait."),
     "duplicate": ("duplicates", "Repeated events and labels, which count once."),
     "labels": ("labels", "Label messages read."),
+    "rejected_labels": ("labels_rejected", "Label messages that could not be used."),
     "late": ("labels_late", "Labels that came after their event's wait."),
     "unmatched": ("labels_unmatched", "Labels whose event never came."),
 }
