@@ -2,11 +2,12 @@
 
 import gc
 import logging
+import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import click
@@ -21,15 +22,21 @@ ECHO_SECONDS = 0.5  # a wrapper may pass on the signal that its whole process gr
 
 
 def drive(
-    run: Run, as_json: bool, stdout_taken: bool = False, finish: Callable[[], None] = lambda: None
+    run: Run,
+    as_json: bool,
+    read: Collection[str] = (),
+    written: Collection[str | None] = (),
+    finish: Callable[[], None] = lambda: None,
 ) -> None:
     """Run what has been started, call `finish`, and print the summary even if that fails."""
     # Batches of fresh dicts would set off a collection every few hundred events.
     gc.freeze()
     gc.set_threshold(100_000)
     began, events_before = time.perf_counter(), run.engine.summary()["events"]
+    # Progress would be drawn over events that are being typed, or predictions that are shown.
+    terminal_busy = ("-" in read and os.isatty(0)) or ("-" in written and os.isatty(1))
     with _stopping_on_signals() as stop:
-        with showing_progress(run.engine, run.source):
+        with nullcontext() if terminal_busy else showing_progress(run.engine, run.source):
             run.run(stop)
         seconds, summary = time.perf_counter() - began, run.engine.summary()
         if not run.source.finished:
@@ -38,7 +45,7 @@ def drive(
             finish()
         finally:
             lines = describe(run, summary, summary["events"] - events_before, seconds)
-            click.echo(json_line(summary) if as_json else "\n".join(lines), err=stdout_taken)
+            click.echo(json_line(summary) if as_json else "\n".join(lines), err="-" in written)
 
 
 def json_line(value: Any) -> str:

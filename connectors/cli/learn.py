@@ -16,7 +16,7 @@ from streamlin.connectors.cli.models import REGRESSION, choose_models, task_of
 from streamlin.connectors.cli.options import USUAL_ADDRESS
 from streamlin.connectors.cli.saved import read_model, write_model
 from streamlin.connectors.run.fields import Fields
-from streamlin.connectors.run.loop import LateRun, Run, RunSettings
+from streamlin.connectors.run.loop import Run, RunSettings
 from streamlin.connectors.run.spelling import meaning
 from streamlin.connectors.stream import Source, Transaction, UsageError
 
@@ -64,7 +64,9 @@ def learn(given: SimpleNamespace) -> None:
             )
         if server:
             log.info("Status page at %s/ and metrics at %s/metrics", server.url, server.url)
-        drive(run, given.json, "-" in (given.output, given.rejects), lambda: _keep(run, given))
+        drive(
+            run, given.json, given.source, (given.output, given.rejects), lambda: _keep(run, given)
+        )
 
 
 def _settings(given: SimpleNamespace, model: Model, inputs: tuple[str, ...]) -> RunSettings:
@@ -93,13 +95,14 @@ def _assemble(
         stack.callback(transaction.close)
     sinks = [places.open_sink(place, given, transaction) for place in (given.output, given.rejects)]
     engine = stack.enter_context(_open_engine(given, models, source, labels, transaction))
+    kind = Run
     if given.wait:
         from streamlin.connectors.labels import LateLabels
+        from streamlin.connectors.run.late import LateRun
 
-        source = LateLabels(engine, source, labels, given.label_idle)
+        kind, source = LateRun, LateLabels(engine, source, labels, given.label_idle)
     for part in filter(None, [source, *sinks]):
         stack.enter_context(closing(part))
-    kind = LateRun if given.wait else Run
     return kind(engine, source, settings, sinks[0], sinks[1], transaction)
 
 

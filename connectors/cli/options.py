@@ -115,7 +115,9 @@ late_labels = together(
 results = together(
     option("--output", "SINK", "Write each prediction to a file, - or kafka://host:port/topic."),
     option("--rejects", "SINK", "Write each unusable message there, with its reason."),
-    option("--accept-rejects", None, "Go on when nearly all recent messages are rejected."),
+    option(
+        "--accept-rejects", None, "Go on past any number of rejects, and labels that are no class."
+    ),
     option("--accept-missing-fields", None, "Go on when no event has a field named here."),
 )
 keeping = together(

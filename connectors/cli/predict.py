@@ -48,7 +48,7 @@ def predict(given: SimpleNamespace) -> None:
             stack.enter_context(closing(part))
         run = Run(engine, source, settings, sinks[0], sinks[1])
         run.start()
-        drive(run, given.json, stdout_taken="-" in written.values())
+        drive(run, given.json, given.source, written.values())
 
 
 def serve(given: SimpleNamespace) -> None:

@@ -4,6 +4,8 @@ While a guard has doubts the run takes no checkpoint, so a restart with the righ
 the doubtful messages again. Doubts last `PATIENCE` seconds at most.
 """
 
+import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,9 +13,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from streamlin.connectors.files.settings import plain_name
 from streamlin.connectors.run.fields import SEARCHED_EVENTS, Splitter
-from streamlin.connectors.stream import Reject, RunError, UsageError
+from streamlin.connectors.stream import Reject, RunError, Source, UsageError
+
+from streamlin.engine import Engine
+
+log = logging.getLogger(__name__)
 
 PATIENCE = 8.0
+GRACE = 2.0  # for which even one reject holds a checkpoint back, as it may be the first of many
 # A reject adds 1 to the debt and a usable message takes off 9, so it grows above 90% of rejects.
 REPAID = 9
 DOUBTFUL_DEBT = 20
@@ -27,6 +34,11 @@ class Guard:
     @property
     def doubtful(self) -> bool:
         raise NotImplementedError
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether a checkpoint that is due must wait."""
+        return self.doubtful
 
     def check(self, ending: bool) -> None:
         """Raise the reason to stop, if there is one."""
@@ -55,11 +67,38 @@ class FieldGuard(Guard):
         splitter = self._splitter
         searched_enough = ending or splitter.searched >= SEARCHED_EVENTS
         if self._out_of_patience() or (self.doubtful and searched_enough):
-            complaint = splitter.complaint(self._missing()[0])
-            raise UsageError(f"{complaint}; --accept-missing-fields goes on without it")
+            raise _missing_field(splitter, self._missing()[0])
 
     def _missing(self) -> list[str]:
         return [name for name in self._splitter.unseen if plain_name(name) not in self._proven]
+
+
+class LateTargetGuard(Guard):
+    """For labels that come late among the events: only the end shows that none will come."""
+
+    def __init__(self, splitter: Splitter, engine: Engine, source: Source) -> None:
+        self._splitter, self._engine, self._source = splitter, engine, source
+        self._warn_at = time.monotonic() + PATIENCE
+
+    @property
+    def doubtful(self) -> bool:
+        return False
+
+    def check(self, ending: bool) -> None:
+        target, for_good = self._splitter.fields.target, ending and self._source.finished
+        if not (target and self._splitter.searched):
+            return
+        if for_good or time.monotonic() > self._warn_at:
+            self._warn_at = math.inf
+            if self._engine.summary()["labels"]:
+                return
+            if for_good:
+                raise _missing_field(self._splitter, target)
+            log.warning("%s", self._splitter.complaint(target, "so far no message has"))
+
+
+def _missing_field(splitter: Splitter, name: str) -> UsageError:
+    return UsageError(f"{splitter.complaint(name)}; --accept-missing-fields goes on without it")
 
 
 class RejectGuard(Guard):
@@ -69,12 +108,17 @@ class RejectGuard(Guard):
         self._keeps_state = keeps_state
         self._usable = int(resumed)
         self._debt = 0
+        self._owed_since = 0.0
         self._reasons: Counter[str] = Counter()  # since the debt was last zero
         self._example = ""
 
     @property
     def doubtful(self) -> bool:
         return self._debt >= (DOUBTFUL_DEBT if self._usable else DOUBTFUL_FIRST_DEBT)
+
+    @property
+    def holds_back(self) -> bool:
+        return self.doubtful or (self._debt > 0 and time.monotonic() - self._owed_since < GRACE)
 
     def note(self, partition: str, offsets: Sequence[int], rejects: list[Reject]) -> None:
         """Take a batch's offsets, and its rejects in order, which may or may not be among them."""
@@ -88,6 +132,7 @@ class RejectGuard(Guard):
             self._repay(before - counted)
             counted = before
             if not self._debt:
+                self._owed_since = time.monotonic()
                 self._reasons.clear()
                 self._example = f"{partition}:{reject.offset}: {reject.detail}"
             self._reasons[reject.reason] += 1

@@ -2,9 +2,10 @@
 
 import logging
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from river.base import Regressor
 from streamlin.connectors.run.commits import Committer
@@ -12,15 +13,12 @@ from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint
 from streamlin.connectors.run.findings import Findings
 from streamlin.connectors.run.guards import FieldGuard, Guard, RejectGuard
 from streamlin.connectors.run.records import Predictions, reject_record
-from streamlin.connectors.run.spelling import Spellings
+from streamlin.connectors.run.spelling import Spellings, refuse_unfit
 from streamlin.connectors.stream import Batch, Reject, Sink, Source, Transaction, UsageError
 
 from streamlin.engine import Engine
 from streamlin.errors import InputError, TaskError
 from streamlin.table import Table
-
-if TYPE_CHECKING:
-    from streamlin.connectors.labels import LateLabels
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +76,7 @@ class Run:
                 self._step()
                 for guard in guards:
                     guard.check(ending=False)
-                if self._committer.due and not any(guard.doubtful for guard in guards):
+                if self._committer.due and not any(guard.holds_back for guard in guards):
                     self._commit(routine=True)
                 self._committer.settle()
         except TaskError as error:
@@ -103,12 +101,11 @@ class Run:
     def _guards(self) -> list[Guard]:
         guards: list[Guard] = [] if self._settings.accept_rejects else [self._reject_guard]
         if not self._settings.accept_missing_fields:
-            proven = self._before.options() if self.resumed else {}
-            guards += [FieldGuard(splitter, proven) for splitter in self._splitters()]
+            guards += self._field_guards(self._before.options() if self.resumed else ())
         return guards
 
-    def _splitters(self) -> list[Splitter]:
-        return [self.splitter]
+    def _field_guards(self, proven: Iterable[str]) -> list[Guard]:
+        return [FieldGuard(self.splitter, proven)]
 
     def _commit(self, routine: bool = False) -> None:
         self._committer.commit(self.fields.note(), routine)
@@ -135,9 +132,11 @@ class Run:
             rows: Any = batch.rows
             names = map(str, rows.columns if isinstance(rows, Table) else rows[0])
             raise UsageError(f"--target must name the field to predict ({hint('', names)})")
-        as_written = self._classes is None or fields.target in fields.categorical
-        if examples.labels is not None and not as_written:
-            examples.labels = self.spellings.unify(examples.labels)
+        if examples.labels is not None and self._classes is not None:
+            if fields.target not in fields.categorical:
+                examples.labels = self.spellings.unify(examples.labels)
+            if self._settings.accept_rejects:
+                examples.labels = refuse_unfit(examples.labels, self.engine.model)
         return examples
 
     def _look_at(self, batch: Batch) -> None:
@@ -170,39 +169,3 @@ class Run:
                 self._rejects.write([reject_record(batch.partition, reject) for reject in rejects])
         if not self._settings.accept_rejects:
             self._reject_guard.note(batch.partition, batch.offsets, rejects)
-
-
-class LateRun(Run):
-    """Feeds an engine from a source of events and of the labels that follow them."""
-
-    source: "LateLabels"
-
-    def start(self) -> None:
-        fields = self._settings.fields
-        # Events have no target, unless labels come among them.
-        shared = self.source.shared
-        self.splitter = Splitter(fields, [] if shared else [fields.target], bare_labels=shared)
-        self._label_splitter = Splitter(
-            replace(fields, weight=None, features=None, ignore=(), categorical=())
-        )
-        self.spellings = Spellings(lambda: [*(self._classes or ()), self.engine.default_label])
-        super().start()
-
-    def _splitters(self) -> list[Splitter]:
-        return [self.splitter, self._label_splitter]
-
-    def _step(self) -> None:
-        from streamlin.connectors.labels import LabelBatch
-
-        for batch in self.source.poll(POLL_SECONDS):
-            of_labels = isinstance(batch, LabelBatch)
-            read = self._read(self._label_splitter if of_labels else self.splitter, batch)
-            batch = read.batch
-            if not of_labels:
-                self._look_at(batch)
-            columns = read.labels, read.weights, read.ids, read.times
-            self._turn_away(batch, self.source.add(batch, batch.rows, *columns))
-        answers = self.source.release()
-        if self._output and len(answers.outcomes):
-            where = answers.partitions, answers.offsets
-            self._output.write(self._predictions.records(answers.outcomes, *where, answers.ids))

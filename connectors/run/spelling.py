@@ -1,10 +1,13 @@
-"""One class for all the ways in which files and messages spell a label."""
+"""From labels as files and messages spell them, to the classes of a model."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from streamlin.errors import InputError
+from streamlin.labels import as_class
+from streamlin.learners.base import Model
 from streamlin.table import Column
 
 MOST_REMEMBERED = 10_000
@@ -68,3 +71,24 @@ class Spellings(dict[Any, Any]):
         if isinstance(label, str) and first != label:
             self.merged[label] = first
         return first
+
+
+def refuse_unfit(labels: Column, model: Model) -> list[Any]:
+    """Put an InputError, which rejects one event, in place of each label that would stop a run."""
+    classes = set(model.classes) - {None}
+    most = getattr(model, "max_classes", 2)
+
+    def screen(label: Any) -> Any:
+        try:
+            found = as_class(label)
+        except InputError as error:
+            return InputError(str(error), error.reason)
+        if found is not None and found not in classes:
+            if len(classes) >= most:
+                return InputError(
+                    f"the label {found!r:.80} is one class too many", "too_many_classes"
+                )
+            classes.add(found)
+        return found
+
+    return list(map(screen, labels))

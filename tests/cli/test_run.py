@@ -212,12 +212,12 @@ def test_late_labels_among_the_events_for_a_regressor():
         {"k": 1, "t": 1_700_000_000, "x": 1},
         {"k": 2, "t": 1_700_000_001, "x": 2},
         {"k": 1, "t": 1_700_000_005, "y": 3.5},
-        {"k": 3, "t": 1_700_000_100, "x": 2},
+        *({"k": key, "t": 1_700_000_011 + key, "x": 2} for key in (3, 4, 5)),
     ]
     options = "--target y --id k --time t --wait 10s --default-label 0 --task regression"
     done = call(f"run - --labels - {options} --output - --json", as_lines(messages))
     got = json.loads(done.stderr.splitlines()[-1])
-    assert (got["joined"], got["defaulted"], got["pending"]) == (1, 1, 1)
+    assert (got["joined"], got["defaulted"], got["pending"]) == (1, 1, 3)
     assert [(r["id"], type(r["prediction"])) for r in records(done.stdout)] == [
-        (key, float) for key in (1, 2, 3)
+        (key, float) for key in range(1, 6)
     ]

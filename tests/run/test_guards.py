@@ -1,10 +1,16 @@
 """A wrong format or a wrong field name must not eat a stream."""
 
+import threading
+
 import pytest
+from streamlin.connectors.labels import LateLabels
 from streamlin.connectors.run import guards
 from streamlin.connectors.run.fields import Fields
+from streamlin.connectors.run.late import LateRun
+from streamlin.connectors.run.loop import RunSettings
 from streamlin.connectors.stream import RunError, UsageError
 
+import streamlin as sl
 from streamlin import checkpoints
 from tests.run.fakes import ListSink, ListSource, examples, open_engine, run_through
 
@@ -50,7 +56,7 @@ def test_nearly_all_means_over_nine_in_ten(bad_per_good, stops):
 
 def test_a_live_stream_that_turned_bad_stops_without_waiting_for_more(tmp_path, impatient):
     with pytest.raises(RunError, match="has not moved past"):
-        run_through(open_engine(tmp_path), ListSource(GOOD + [BAD] * 25, 25, endless=True))
+        run_through(open_engine(tmp_path), ListSource(GOOD + [BAD] * 25, 1, endless=True))
     assert not checkpoints.published(tmp_path) or position(tmp_path) <= 200
 
 
@@ -112,3 +118,33 @@ def test_labels_that_are_quantities_name_the_regression_task(tmp_path, labels):
     with pytest.raises(UsageError, match="--task regression"):
         run_through(open_engine(tmp_path), ListSource(events, size=1000))
     assert checkpoints.published(tmp_path) == []
+
+
+def test_accepting_rejects_gets_past_labels_that_are_no_class():
+    labels = ["a", "b", 2.5, "c", "d", None, "a"]
+    events, rejects = [{"x": 1.0, "y": label} for label in labels], ListSink()
+    engine = open_engine(model=sl.SoftmaxRegression(max_classes=3))
+    run_through(engine, ListSource(events), None, rejects, accept_rejects=True)
+    assert (engine.model.classes, engine.summary()["learned"]) == (["a", "b", "c"], 4)
+    assert [(record["offset"], record["reason"]) for record in rejects.durable] == [
+        (2, "fractional_label"),
+        (4, "too_many_classes"),
+    ]
+
+
+def test_labels_among_the_events_may_take_longer_than_the_patience(monkeypatch, caplog):
+    monkeypatch.setattr(guards, "PATIENCE", 0)
+
+    def run(messages):
+        with open_engine(wait="1h") as engine:
+            source = LateLabels(engine, ListSource(messages), None, None)
+            late = LateRun(engine, source, RunSettings(Fields("clicked", id="key")))
+            late.start()
+            late.run(threading.Event())
+            return engine.summary()
+
+    events = [{"key": number, "x": 1.0} for number in range(50)]
+    assert run([*events, {"key": 3, "clicked": True}])["joined"] == 1
+    assert "so far no message has the field 'clicked'" in caplog.text
+    with pytest.raises(UsageError, match="nearest: 'click'"):
+        run([*events, {"key": 3, "click": True}])

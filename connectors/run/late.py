@@ -1,0 +1,46 @@
+"""The run loop for labels that arrive after their events."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from streamlin.connectors.labels import LabelBatch, LateLabels
+from streamlin.connectors.run.fields import Splitter
+from streamlin.connectors.run.guards import FieldGuard, Guard, LateTargetGuard
+from streamlin.connectors.run.loop import POLL_SECONDS, Run
+from streamlin.connectors.run.spelling import Spellings
+
+
+class LateRun(Run):
+    """Feeds an engine from a source of events and of the labels that follow them."""
+
+    source: LateLabels
+
+    def start(self) -> None:
+        fields = self._settings.fields
+        optional = [fields.target, *self._settings.optional]
+        self.splitter = Splitter(fields, optional, bare_labels=self.source.shared)
+        self._label_splitter = Splitter(
+            replace(fields, weight=None, features=None, ignore=(), categorical=())
+        )
+        self.spellings = Spellings(lambda: [*(self._classes or ()), self.engine.default_label])
+        super().start()
+
+    def _field_guards(self, proven: Iterable[str]) -> list[Guard]:
+        guards = super()._field_guards(proven)
+        if self.source.shared:
+            return [*guards, LateTargetGuard(self.splitter, self.engine, self.source)]
+        return [*guards, FieldGuard(self._label_splitter, proven)]
+
+    def _step(self) -> None:
+        for batch in self.source.poll(POLL_SECONDS):
+            of_labels = isinstance(batch, LabelBatch)
+            read = self._read(self._label_splitter if of_labels else self.splitter, batch)
+            batch = read.batch
+            if not of_labels:
+                self._look_at(batch)
+            columns = read.labels, read.weights, read.ids, read.times
+            self._turn_away(batch, self.source.add(batch, batch.rows, *columns))
+        answers = self.source.release()
+        if self._output and len(answers.outcomes):
+            where = answers.partitions, answers.offsets
+            self._output.write(self._predictions.records(answers.outcomes, *where, answers.ids))
