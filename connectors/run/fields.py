@@ -16,6 +16,7 @@ from streamlin.table import Column, Event, SparseTable, Table, events_of
 SAMPLED_EVENTS = 100  # of each batch, for the names that a missing field may have meant
 MOST_NAMES = 10_000
 SEARCHED_EVENTS = 100_000  # after which a field that none of them had is no longer sought
+SEARCHED_IF_OPTIONAL = 1_000
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ class Splitter:
             batch.rows, taken = self._split_table(batch.partition, batch.rows)
         else:
             events = list(events_of(batch.rows))
-            if self._sought and self.searched < SEARCHED_EVENTS:
+            enough = SEARCHED_EVENTS if self.unseen else SEARCHED_IF_OPTIONAL
+            if self._sought and self.searched < enough:
                 self._seek(events)
             batch, taken = self._split_events(batch, events)
         fields = self.fields
