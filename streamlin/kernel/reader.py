@@ -58,7 +58,7 @@ if not cython.compiled:  # the cells of a memo are C constants of reader.pxd
 def _plain_number(value: pointer[PyObject]) -> double:
     """The value of a float or of an ordinary int, and NaN for anything else."""
     if type(cast(object, value)) is float:
-        return PyFloat_AS_DOUBLE(cast(object, value))
+        return cast(double, PyFloat_AS_DOUBLE(cast(object, value)))
     if not isinstance(cast(object, value), int):
         return NAN
     overflow: cython.int = 0

@@ -17,3 +17,9 @@ cdef class Task:
     cdef void probabilities(self, Learner learner, double* scores, double* out) noexcept
     cdef answer(self, double guess)
     cdef dict distribution(self, double* proba)
+
+cdef class Classes(Task):
+    cdef Py_ssize_t limit
+    cdef dict index
+    cdef Grid small, counts
+    cdef double total

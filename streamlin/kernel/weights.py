@@ -43,7 +43,7 @@ def _dot(
     values: p_double, stride: Py_ssize_t, size: Py_ssize_t, slots: p_longlong, x: p_double
 ) -> double:
     # Separate sums, so that no addition waits for the one before.
-    sums = cython.declare(double[4])
+    sums = cython.declare(double[4])  # type: ignore[valid-type, misc]
     sums[0] = sums[1] = sums[2] = sums[3] = 0.0
     block: Py_ssize_t
     i: Py_ssize_t
@@ -53,7 +53,8 @@ def _dot(
     rest: double = 0.0
     for i in range(size & ~3, size):
         rest += values[_slot(slots, i) * stride] * x[i]
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
+    rest += (sums[0] + sums[2]) + (sums[1] + sums[3])
+    return rest
 
 
 @cython.cclass

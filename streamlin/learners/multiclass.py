@@ -8,8 +8,9 @@ from river.base.estimator import unwrap_estimator
 
 from streamlin.kernel.composite import Bank, Foreign
 from streamlin.kernel.learner import Learner
-from streamlin.kernel.tasks import AgainstAll, Binary, Pairwise, Task
+from streamlin.kernel.tasks import Binary, Task
 from streamlin.kernel.vocabulary import Vocabulary
+from streamlin.kernel.voting import AgainstAll, Pairwise
 from streamlin.learners.base import Classifier
 from streamlin.learners.binary import BinaryClassifier
 from streamlin.learners.descent import LogisticRegression, Steppable

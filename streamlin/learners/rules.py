@@ -38,7 +38,7 @@ class AdaGrad(Rule):
 
     _adaptive = True
 
-    def __init__(self, lr: float = 0.3) -> None:
+    def __init__(self, lr: float = 0.5) -> None:
         super().__init__(lr)
 
 
@@ -50,7 +50,7 @@ class FTRL(Rule):
     """
 
     def __init__(
-        self, alpha: float = 0.3, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0
+        self, alpha: float = 0.5, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0
     ) -> None:
         self.alpha = number("alpha", alpha, zero=False)
         self.beta = number("beta", beta, zero=False)

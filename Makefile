@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+SOURCES := pyproject.toml setup.py constraints.txt $(wildcard streamlin/kernel/*.py streamlin/kernel/*.pxd)
+# Spark is large, and of no use without Java.
+EXTRAS := $(if $(shell command -v java),test$(shell echo ,)spark,test)
+
+.PHONY: demo test lint kafka benchmarks
+
+demo: $(VENV)/.installed
+	$(BIN)/streamlin demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest $(TESTS)
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+kafka: $(VENV)/.installed-test
+	$(BIN)/python -m tests.kafka.broker
+
+benchmarks: $(VENV)/.installed-test
+	$(INSTALL) vowpalwabbit
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(SOURCES) | $(BIN)/python
+	@echo "Installing streamlin into $(VENV) and compiling its kernel; this takes a minute or two."
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.installed-test: $(SOURCES) | $(BIN)/python
+	@echo "Installing streamlin and its test tools into $(VENV); this takes a few minutes."
+	$(INSTALL) -e ".[$(EXTRAS)]"
+	@touch $@ $(VENV)/.installed
