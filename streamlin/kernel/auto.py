@@ -21,8 +21,11 @@ if not cython.compiled:  # these are C constants of auto.pxd
 
 SLOT_BYTES = 200  # scales and look-ups, with room to grow; the weights have their own budgets
 FIRST_LABELS = cython.declare(Py_ssize_t, 5)
-HEAVIEST = cython.declare(double, 1000.0)  # an example's weight, relative to the usual one
+HEAVIEST = cython.declare(double, 100.0)  # an example's weight, relative to the usual one
 FAINT = cython.declare(double, 0.02)  # a class whose probability is this near the truth
+LINEAR_PACE = cython.declare(double, 8.0)
+SOFTMAX_PACE = cython.declare(double, 2.0)
+QUICK_STEP = cython.declare(double, 8.0)
 GOLDEN_RATIO = cython.declare(double, 0.6180339887498949)
 
 
@@ -40,9 +43,8 @@ class Auto(Learner):
         super().__init__()
         self.encoder = Encoder(vocabulary, 30.0 if regression else 5.0)
         self.target = Target(regression)
-        self.steady = Blend([0.0, 1 / 3, 1 / 3, 0.0])
+        self.steady = Blend([0.0, 1.0 / 3, 1.0 / 3, 0.0])
         self.lively = Blend([0.0] * 6)
-        self.sums = Grid(EXPERTS * CELL)
         self.echoes = Grid(ECHOES)
         self.spare = Grid()
         self.scored = Grid(2)
@@ -50,7 +52,8 @@ class Auto(Learner):
         # A regressor learns the distance from the median of its first labels.
         self.first_labels: list[float] = []
         self.level: double = 0.0
-        self.usual_weight: double = 0.0
+        self.mean_weight: double = 0.0
+        self.usual_weight: double = 0.0  # the weighted mean of the weights
         self.events: double = 0.0
 
     @cython.ccall
@@ -59,9 +62,8 @@ class Auto(Learner):
         if columns != self.columns:
             self.steady.resize(columns)
             self.lively.resize(columns)
-            self.sums.reserve(columns, EXPERTS * CELL)
             self.echoes.reserve(columns, ECHOES)
-            self.spare.reserve(4 * columns, 1)
+            self.spare.reserve(2 * columns, 1)
         self.rows = rows
         self.columns = self.target.columns = columns
         self.scored_size = 0
@@ -97,25 +99,27 @@ class Auto(Learner):
     def _weigh(self) -> cython.void:
         encoder: Encoder = self.encoder
         nudge: double = self._nudge()
+        totals: p_double = encoder.plain.score()
+        knots: p_double = encoder.knots.score()
+        integers: p_double = encoder.integers.score()
+        hashed: p_double = encoder.hashed.score()
+        self.sums: p_double = totals  # a cell for each column and expert
         expert: Py_ssize_t
+        j: Py_ssize_t
         k: Py_ssize_t
         for k in range(self.columns):
-            sums: p_double = self.sums.data + k * EXPERTS * CELL
-            for expert in range(EXPERTS):
-                own: p_double = sums + expert * CELL
-                own[AVERAGE] = own[LATEST] = own[QUICK] = 0.0
-                encoder.plain.score(k, expert, own)
-                if expert != LINEAR:
-                    encoder.knots.score(k, expert, own)
-                    encoder.integers.score(k, expert, own)
-            encoder.hashed.score(k, FULL, sums)
+            sums: p_double = totals + k * EXPERTS * CELL
+            for j in range(2 * CELL):
+                sums[j] += knots[k * 2 * CELL + j] + integers[k * 2 * CELL + j]
+            for j in range(CELL):
+                sums[j] += hashed[k * CELL + j]
             opinions: p_double = self.steady.opinions.data + k * self.steady.size
             for expert in range(EXPERTS):
                 opinions[expert] = sums[expert * CELL + AVERAGE]
             opinions[EXPERTS] = opinions[FULL] + nudge
         steady: p_double = self.steady.mix(self.columns)
         for k in range(self.columns):
-            sums = self.sums.data + k * EXPERTS * CELL
+            sums = self.sums + k * EXPERTS * CELL
             echoes: p_double = self.echoes.data + k * ECHOES
             opinions = self.lively.opinions.data + k * self.lively.size
             opinions[0] = steady[k]
@@ -130,20 +134,15 @@ class Auto(Learner):
     @cython.cfunc
     @cython.exceptval(check=False)
     def _nudge(self) -> double:
-        """The constant whose share is the steady blend's intercept."""
-        return self.steady.error if self.target.regression else self.columns == 1
+        """The constant whose share is the intercept of a binary model's steady blend."""
+        return self.columns == 1 and not self.target.regression
 
     @cython.cfunc
     def learn(self, row: Row, lesson: Lesson, scores: p_double) -> None:
         self.scored_size = 0
         self.events += 1
-        # Only the ratios of the examples' weights matter.
-        weight: double = lesson.weights[0]
-        if self.usual_weight:
-            weight = min(weight, HEAVIEST * self.usual_weight)
-        self.usual_weight += (weight - self.usual_weight) * max(1 / self.events, 1 / HEAVIEST)
         target: Target = self.target
-        target.weight = weight / self.usual_weight
+        target.weight = self._relative(lesson.weights[0])
         if target.regression and self.events <= FIRST_LABELS:
             self._start(lesson.targets[0])
         else:
@@ -162,6 +161,17 @@ class Auto(Learner):
             self._remember()
         self.encoder.observe(row)
 
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _relative(self, weight: double) -> double:
+        """Scale example weights so that they sum to the stream's effective sample size."""
+        if self.mean_weight:
+            weight = min(weight, HEAVIEST * self.usual_weight)
+        recency: double = max(1 / self.events, 0.0005)
+        self.mean_weight += (weight - self.mean_weight) * recency
+        self.usual_weight += (weight - self.usual_weight) * recency * (weight / self.mean_weight)
+        return weight / self.usual_weight
+
     def _start(self, label: float) -> None:
         """Take the level and the size of an error from medians, which a wild label cannot move."""
         self.first_labels.append(label)
@@ -179,13 +189,15 @@ class Auto(Learner):
         quick_misses: p_double = misses + columns
         k: Py_ssize_t
         for k in range(columns):
-            misses[k] = self.sums.data[(k * EXPERTS + expert) * CELL + LATEST]
+            misses[k] = self.sums[(k * EXPERTS + expert) * CELL + LATEST]
             quick_misses[k] = self.lively.opinions.data[k * self.lively.size + 2]
         target.misses(misses, misses)
         if expert == FULL:
             target.misses(quick_misses, quick_misses)
         error: double = self.steady.error
-        pace: double = (8.0 if expert == LINEAR else 1.0) * (2.0 if columns > 1 else 1.0)
+        pace: double = (LINEAR_PACE if expert == LINEAR else 1.0) * (
+            SOFTMAX_PACE if columns > 1 else 1.0
+        )
         # Most of many classes are next to right. Each such column is trained only now and then,
         # by as much more, so that rare classes stay calibrated.
         turn: double = self.events * GOLDEN_RATIO
@@ -208,7 +220,7 @@ class Auto(Learner):
             if expert == FULL:
                 reach += encoder.hashed.reach(k, expert, address(quick_reach))
                 quick_gain = target.gain(quick_miss, error, 0.0) / max(1.0, target.weight)
-                quick_gain *= (0.8 if target.regression else 8.0) / quick_reach
+                quick_gain *= (0.8 if target.regression else QUICK_STEP) / quick_reach
             gain: double = pace * target.gain(miss, error, pace * reach)
             curvature: double = target.curvature(miss, error) * (0.25 if target.regression else 1.0)
             encoder.plain.step(k, expert, gain, curvature, quick_gain)
@@ -228,7 +240,8 @@ class Auto(Learner):
             echoes: p_double = self.echoes.data + k * ECHOES
             miss: double = self.steady.misses.data[k]
             if target.regression:  # a wild label must not become the next prediction
-                miss = max(-20 * self.steady.error, min(20 * self.steady.error, miss))
+                credible: double = 10 * (self.steady.error + fabs(echoes[LAST_MISS]))
+                miss = max(-credible, min(credible, miss))
                 echoes[LAST_LABEL] = self.steady.scores.data[k] + miss
             else:
                 miss *= 4
@@ -293,6 +306,7 @@ class Auto(Learner):
             "echoes": self.echoes.copy(self.columns, ECHOES),
             "first_labels": self.first_labels.copy(),
             "level": self.level,
+            "mean_weight": self.mean_weight,
             "usual_weight": self.usual_weight,
             "events": self.events,
         }
@@ -304,5 +318,6 @@ class Auto(Learner):
         self.echoes.fill(state["echoes"], self.columns, ECHOES)
         self.first_labels = list(state["first_labels"])
         self.level = state["level"]
+        self.mean_weight = state["mean_weight"]
         self.usual_weight = state["usual_weight"]
         self.events = state["events"]

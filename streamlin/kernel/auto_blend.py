@@ -13,8 +13,8 @@ if not cython.compiled:  # these are C constants of auto_blend.pxd
     MOST_OPINIONS = 6
 
 HUBER = cython.declare(double, 1.5)  # in mean absolute errors
-FIRST_DOUBT = 0.2
-DRIFT = cython.declare(double, 2e-6)  # doubt that each event adds to a share
+FIRST_DOUBT = 0.1
+DRIFT = cython.declare(double, 2e-5)  # doubt that a share gains for each unit of evidence
 
 
 @cython.final
@@ -149,12 +149,13 @@ class Blend:
             reach += pull * inputs[i]
         gain: double = target.gain(miss, self.error, reach) / unit
         curvature: double = target.curvature(miss, self.error)
+        drift: double = DRIFT * (0.1 if target.regression else 1.0) * curvature
         curvature /= 1 + curvature * reach
         for i in range(size):
             self.shares.data[i] += gain * pulls[i]
             for j in range(size):
                 doubts[i * size + j] -= pulls[i] * pulls[j] * curvature
-            doubts[i * size + i] += DRIFT
+            doubts[i * size + i] += drift
 
     def factors(self) -> Any:
         """What each opinion is multiplied by."""

@@ -20,5 +20,6 @@ cdef class Encoder:
     cdef double clip
     cdef list owners
 
+    cdef resize(self, Py_ssize_t slots, Py_ssize_t columns)
     cdef encode(self, Row row)
     cdef observe(self, Row row)

@@ -22,7 +22,7 @@ MEGABYTE = 1_000_000
 INTERCEPT_RATE = cython.declare(double, 0.3)
 WORD_RATE = cython.declare(double, 0.5)
 CROSS_RATE = cython.declare(double, 0.1)
-NUMBER_RATE = cython.declare(double, 0.1)
+NUMBER_RATE = cython.declare(double, 0.15)
 FIELD_RATE = cython.declare(double, 0.2)
 
 
@@ -55,6 +55,7 @@ class Encoder:
     def families(self) -> dict[str, Terms]:
         return {name: getattr(self, name) for name in ("plain", "knots", "integers", "hashed")}
 
+    @cython.cfunc
     def resize(self, slots: Py_ssize_t, columns: Py_ssize_t) -> None:
         self.scaler.resize(slots)
         self.fields.resize(slots)
@@ -70,9 +71,8 @@ class Encoder:
         self.slots = slots
         self.plain.resize(self.plain_slots, columns)
         self.knots.resize(self.numbers * KNOTS, columns)
-        if columns != self.hashed.columns:
-            self.integers.resize(1 << 13, columns)
-            self.hashed.resize(1 << 16, columns)
+        self.integers.resize(1 << 13, columns)
+        self.hashed.resize(1 << 16, columns)
 
     @cython.cfunc
     def encode(self, row: Row) -> None:

@@ -7,7 +7,6 @@ cpdef enum:
     MOST_FIELDS = 64
     MOST_PRODUCTS = 128
     CROSSES = 32
-    DEEPEST = 5
     GAPS = 5
 
 @cython.final
@@ -18,10 +17,11 @@ cdef class Fields:
     cdef Py_ssize_t slots, size, products
     cdef double damping
     cdef long long events, window
-    cdef Grid leader, census, seats, pairs, picks, shifts, salts, memory, tallies
+    cdef Grid leader, census, seats, pairs, picks, cuts, depths, salts, memory, tallies
     cdef double[MOST_FIELDS + 1] places
     cdef double[MOST_FIELDS + 1] numbers
 
+    cdef resize(self, Py_ssize_t slots)
     cdef void clear(self) noexcept
     cdef void combine(self, Terms terms, double product_rate, double cross_rate) noexcept
     cdef double freshness(self) noexcept

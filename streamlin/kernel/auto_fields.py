@@ -6,19 +6,22 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, cast, double, longlong, p_double, p_longlong, ulonglong
-from cython.cimports.libc.math import fabs
+from cython.cimports.libc.math import fabs, sqrt
 from cython.cimports.streamlin.kernel.auto_terms import Terms
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.vocabulary import CATEGORY, NUMBER, Vocabulary
 
 if not cython.compiled:  # these are C constants of auto_fields.pxd
-    MOST_FIELDS, MOST_PRODUCTS, CROSSES, DEEPEST, GAPS = 64, 128, 32, 5, 5
+    MOST_FIELDS, MOST_PRODUCTS, CROSSES, GAPS = 64, 128, 32, 5
 
 GOLDEN = cython.declare(ulonglong, 0x9E3779B97F4A7C15)
+# An event is trusted in full until the odds against it pass this.
+BENEFIT_OF_DOUBT = cython.declare(double, 20.0)
 CENSUS_EVERY = cython.declare(longlong, 1024)
 ANCHOR_EVERY = cython.declare(longlong, 512)
+DEPTHS = range(2, 8)  # how many fields a cross has
 MOST_CATEGORIES = 256  # a field with more is an id or a text, and its crosses would never recur
-RAREST = 1 / 8  # the share of recent events that a field must be in
+RAREST = 0.125  # the share of recent events that a field must be in
 
 
 @cython.final
@@ -43,6 +46,7 @@ class Fields:
         self.seats = Grid(1, np.int64)  # by leader
         self.choose([])
 
+    @cython.cfunc
     def resize(self, slots: Py_ssize_t) -> None:
         self.leader.reserve(slots, 1)
         self.census.reserve(slots, 2)
@@ -95,9 +99,10 @@ class Fields:
         pick: Py_ssize_t = 0
         for i in range(CROSSES):
             key: ulonglong = self.salts.ints[i]
-            for _ in range(2 + i % (DEEPEST - 1)):
+            for _ in range(self.depths.ints[i]):
                 place: double = self.places[self.picks.ints[pick]]
-                key = (key + cast(longlong, 3 * place + self.shifts.data[pick])) * GOLDEN
+                cut: p_double = self.cuts.data + 2 * pick
+                key = (key + cast(longlong, cut[0] * place + cut[1])) * GOLDEN
                 pick += 1
             terms.starts[at] = ((key >> 40) & mask) * stride
             terms.values[at] = 1.0
@@ -108,18 +113,18 @@ class Fields:
     @cython.cfunc
     @cython.exceptval(check=False)
     def freshness(self) -> double:
-        """The chance that the event comes straight after the last one learned, not long after.
+        """From 0 to 1, how well the event passes for the successor of the last one learned.
 
         This is naive Bayes on each field's gap to that event. Learning tallies the gaps between
         neighbours, and those to an anchor, an event that is some hundreds older.
         """
-        odds: double = 20.0
+        odds: double = BENEFIT_OF_DOUBT
         seat: Py_ssize_t
         for seat in range(1, self.size + 1):
             gap: Py_ssize_t = _gap(self.places[seat] - self.memory.data[2 * seat])
             tally: p_double = self.tallies.data + 2 * (seat * GAPS + gap)
             odds *= (tally[0] + 20) / (tally[1] + 20)
-        return 1 - 1 / (1 + odds)
+        return min(1.0, odds)
 
     @cython.cfunc
     def observe(self, size: Py_ssize_t, slots: p_longlong) -> None:
@@ -162,6 +167,12 @@ class Fields:
         codes = _scramble(np.array([0, *map(self._code, chosen)], np.uint64))
 
         numbers = seats[self.vocabulary.kinds.array[chosen, 0] == NUMBER]
+        members = [*self._pick_products(codes, numbers), *self._pick_crosses(codes)]
+        self.members: list[Any] = members if self.size > 1 else []  # each term's seats
+        self.memory = _grid(np.zeros((self.size + 1, 2)))  # the last event's place, the anchor's
+        self.tallies = _grid(np.zeros((self.size + 1, GAPS, 2)))
+
+    def _pick_products(self, codes: Any, numbers: Any) -> Any:
         first, second = (numbers[side] for side in np.triu_indices(len(numbers), 1))
         hashes = _scramble(codes[first] + codes[second])
         pairs = np.column_stack([first, second, hashes.view(np.int64)])
@@ -169,23 +180,26 @@ class Fields:
         self.pairs = _grid(pairs)
         self.products: Py_ssize_t = len(pairs)
         # Together, the products weigh about as much as the numbers themselves.
-        self.damping: double = 4 * (len(numbers) / max(1, len(pairs), len(numbers))) ** 0.5
+        self.damping: double = 4 * sqrt(float(len(numbers)) / max(1, len(pairs), len(numbers)))
+        return pairs[:, :2]
 
-        draws = _scramble(codes + _scramble(np.arange(CROSSES, dtype=np.uint64))[:, None])
-        ranked = np.argsort(draws[:, 1:], axis=1) + 1
-        # With fewer fields than a cross is deep, a field comes again, and is cut finer.
-        crosses = [np.resize(order, 2 + i % (DEEPEST - 1)) for i, order in enumerate(ranked)]
-        picked = [
-            _scramble(draws[i, c] + np.arange(len(c), dtype=np.uint64))
-            for i, c in enumerate(crosses)
-        ]
+    def _pick_crosses(self, codes: Any) -> list[Any]:
+        crosses, cuts, salts = [], [], []
+        for index, seed in enumerate(_scramble(np.arange(CROSSES, dtype=np.uint64))):
+            depth = DEPTHS[index % len(DEPTHS)]
+            draws = _scramble(codes + seed)
+            # With fewer fields than the cross is deep, a field comes again and is cut finer.
+            seats = np.resize(np.argsort(draws[1:]) + 1, depth)
+            hashes = _scramble(draws[seats] + np.arange(depth, dtype=np.uint64))
+            crosses.append(seats)
+            salts.append(hashes.sum())
+            # A deep cross is coarse. The shifts keep every place above 0, where casts round down.
+            cuts += [(9.0 / depth, 64 + shift) for shift in hashes / 2.0**64]
+        self.depths = _grid(np.array([len(seats) for seats in crosses], np.int64))
         self.picks = _grid(np.concatenate(crosses))
-        self.shifts = _grid(np.concatenate(picked) / 2.0**64 + 6)  # above 0, where casts round down
-        self.salts = _grid(np.array([hashes.sum() for hashes in picked]).view(np.int64))
-        # The seats of each term, in the order of `combine`.
-        self.members: list[Any] = [*pairs[:, :2], *crosses] if self.size > 1 else []
-        self.memory = _grid(np.zeros((self.size + 1, 2)))  # the last event's place, the anchor's
-        self.tallies = _grid(np.zeros((self.size + 1, GAPS, 2)))
+        self.cuts = _grid(np.array(cuts))
+        self.salts = _grid(np.array(salts).view(np.int64))
+        return crosses
 
     def state(self) -> dict[str, Any]:
         return {
@@ -198,6 +212,8 @@ class Fields:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        if len(state["chosen"]) > MOST_FIELDS:
+            raise ValueError(f"a model combines at most {MOST_FIELDS} fields")
         self.choose(list(state["chosen"]))
         self.events = state["events"]
         self.window = state["window"]

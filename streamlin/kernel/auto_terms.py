@@ -5,6 +5,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, double, p_double, p_longlong
+from cython.cimports.libc.string import memset
 from cython.cimports.streamlin.kernel.grid import Grid
 
 if not cython.compiled:  # these are C constants of auto_terms.pxd
@@ -32,17 +33,19 @@ class Terms:
         self.experts = experts
         self.rows: Py_ssize_t = 0
         self.columns: Py_ssize_t = 0
-        self.table = Grid(CELL * experts)
+        self.table = Grid()
         self._starts = Grid(1, np.int64)
         self._values = Grid()
         self._rates = Grid()
+        self._sums = Grid()
         self.clear(1)
 
     @cython.cfunc
     def clear(self, room: Py_ssize_t) -> None:
         """Begin an event that has at most this many of these terms."""
         self.size: Py_ssize_t = 0
-        if room >= self._starts.rows:
+        room += 3  # for the padding in `score`
+        if room > self._starts.rows:
             self._starts.reserve(room, 1)
             self._values.reserve(room, 1)
             self._rates.reserve(room, 1)
@@ -61,21 +64,29 @@ class Terms:
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def score(self, column: Py_ssize_t, expert: Py_ssize_t, sums: p_double) -> cython.void:
-        """Add the active terms to the sums at AVERAGE, LATEST and QUICK."""
-        cells: p_double = self.table.data + (column * self.experts + expert) * CELL
-        average: double = sums[AVERAGE]
-        latest: double = sums[LATEST]
-        quick: double = sums[QUICK]
+    def score(self) -> p_double:
+        """The sum of the active rows, each times its value; good until the next call."""
+        width: Py_ssize_t = self.columns * self.experts * CELL
+        sums: p_double = self._sums.data
+        memset(sums, 0, width * cython.sizeof(double))
+        # Four rows at a time, padded with zeros, so that the sums are stored less often.
         i: Py_ssize_t
-        for i in range(self.size):
-            cell: p_double = cells + self.starts[i]
-            average += cell[AVERAGE] * self.values[i]
-            latest += cell[LATEST] * self.values[i]
-            quick += cell[QUICK] * self.values[i]
-        sums[AVERAGE] = average
-        sums[LATEST] = latest
-        sums[QUICK] = quick
+        j: Py_ssize_t
+        for i in range(self.size, self.size + 3):
+            self.starts[i] = 0
+            self.values[i] = 0.0
+        for i in range(0, self.size, 4):
+            a: p_double = self.table.data + self.starts[i]
+            b: p_double = self.table.data + self.starts[i + 1]
+            c: p_double = self.table.data + self.starts[i + 2]
+            d: p_double = self.table.data + self.starts[i + 3]
+            xa: double = self.values[i]
+            xb: double = self.values[i + 1]
+            xc: double = self.values[i + 2]
+            xd: double = self.values[i + 3]
+            for j in range(width):
+                sums[j] += (a[j] * xa + b[j] * xb) + (c[j] * xc + d[j] * xd)
+        return sums
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -118,14 +129,22 @@ class Terms:
             cell[QUICK] += quick_gain * rate
             cell[WEAR] = min(most_wear, cell[WEAR] + 0.5 * left * news)
 
+    @cython.cfunc
     def resize(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
         """Hold this many rows, or as many as the budget allows; a hashed table, a power of two."""
+        if columns != self.columns or self.table.rows < min(rows, self.limit):
+            self._move(rows, columns)
+        self.rows = min(rows, self.limit)
+        self.columns = columns
+
+    def _move(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
         # Columns are reserved in doublings, plus padding so that rows spread over the CPU's cache.
         room = 1 << (max(columns, 1) - 1).bit_length()
         width = (room + 2 * (room > 8)) * self.experts * CELL
         limit = max(1, self.budget // (8 * width))
         if self.hashed:
             limit = 1 << (limit.bit_length() - 1)
+        self.limit: Py_ssize_t = limit
         rows = min(rows, limit)
         if width != self.table.stride or rows > self.table.rows:
             kept = self.cells()
@@ -133,11 +152,10 @@ class Terms:
                 rivals = kept.reshape(-1, rows, *kept.shape[1:])
                 kept = rivals[rivals[..., WEAR].sum(axis=(2, 3)).argmax(axis=0), np.arange(rows)]
             kept = kept[:rows].reshape(min(rows, self.rows), self.columns * self.experts * CELL)
+            self._sums = Grid(width)
             self.table = Grid(width)
             self.table.reserve(min(2 * rows, rows if self.hashed else limit), width)
             self.table.array[: len(kept), : kept.shape[1]] = kept
-        self.rows = rows
-        self.columns = columns
 
     def cells(self) -> Any:
         """A view of the table, as (rows, columns, experts, CELL)."""

@@ -8,7 +8,7 @@ from streamlin.kernel.tasks import Binary, Classes, Task
 from streamlin.kernel.vocabulary import Vocabulary
 from streamlin.labels import Label, as_class
 from streamlin.learners.base import Classifier, Model, Regressor
-from streamlin.learners.inspection import Share
+from streamlin.learners.inspection import Share, by_size
 from streamlin.learners.parameters import Fields, count
 from streamlin.limits import DEFAULT_MAX_CLASSES
 
@@ -34,13 +34,7 @@ class _Auto(Model):
             features, echoes = cast(Auto, self._learner).shares()
             parts = [(self._vocabulary.names[slot], value, own) for slot, value, own in features]
         parts.append(("recent labels", 1.0, echoes))
-        return {
-            column: sorted(
-                (Share(name, value, float(shares[k])) for name, value, shares in parts),
-                key=lambda part: -abs(part.share),
-            )
-            for k, column in enumerate(columns)
-        }
+        return by_size(columns, parts)
 
 
 class AutoClassifier(_Auto, Classifier):
