@@ -2,7 +2,8 @@
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.streamlin.kernel.learner import sigmoid, softmax
+from cython.cimports.libc.math import exp
+from cython.cimports.streamlin.kernel.learner import softmax
 from cython.cimports.streamlin.kernel.row import Lesson
 
 
@@ -42,7 +43,7 @@ class CrossEntropy(Loss):
     @cython.cfunc
     @cython.exceptval(check=False)
     def slope(self, score: double, target: double) -> double:
-        return -target * sigmoid(-target * score)
+        return -target / (1 + exp(target * score))
 
 
 @cython.cclass
