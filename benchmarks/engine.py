@@ -48,8 +48,8 @@ def one_by_one(stream: Examples) -> None:
 def in_batches(stream: Examples) -> None:
     engine = sl.Engine(sl.LogisticRegression())
     for start in range(0, len(stream), 1000):
-        rows, labels = zip(*stream[start : start + 1000], strict=True)
-        engine.process(list(rows), list(labels))
+        batch = stream[start : start + 1000]
+        engine.process([x for x, _ in batch], [y for _, y in batch])
     engine.summary()
 
 

@@ -21,6 +21,7 @@ from streamlin.table import Column, Rows
 logger = logging.getLogger(__name__)
 
 _QUEUED_PER_PARTITION = 8192  # above this, a partition is not read until the others catch up
+_IN_FLIGHT = 1.0  # seconds from a message's timestamp to its being in the topic
 _LONGEST_WAIT = 0.02  # on one source, while the other goes unread
 
 
@@ -130,6 +131,8 @@ class LateLabels:
 
     def start(self, position: Position | None) -> None:
         for side in self._sides:
+            if side.partitioned:  # should it end, then after all that it held at the start
+                side.stream.ends_at = time.time() - _IN_FLIGHT
             side.source.start(position[side.name] if position else None)
             if position:
                 side.stream.restore(position["queued"][side.name])

@@ -46,6 +46,8 @@ def read_latest(directory: str | os.PathLike[str]) -> Tree:
 
 def roll_back(directory: str | os.PathLike[str], steps: int = 1) -> Path:
     """Set the newest `steps` checkpoints aside, and return the one that a run will resume from."""
+    if not Path(directory).is_dir():
+        raise StateError(f"{directory} holds no checkpoint")
     checkpoints = Checkpoints(directory)
     try:
         paths = published(directory)

@@ -85,6 +85,7 @@ class Intake:
             records["kind"], records["label"] = LABEL, self._code_all(labels, faults)
             return Arrivals(records, [b""] * len(ids)), faults
 
+        rows = self.packer.shaped(rows)
         tasted = Outcomes()
         self._event_taster.replay(rows, None, None, tasted)
         event_faults = dict(tasted.rejects)

@@ -55,6 +55,7 @@ class Stream:
     def __init__(self, wait: float, now: float) -> None:
         self.lanes: dict[str, Lane] = {}
         self.finished = False
+        self.ends_at = -math.inf  # the wall-clock time up to which its end covers it, if known
         self.live_run = 1  # how many of the last messages were live; it starts out trusted
         self.heard = self.woke = now
         self._wait = wait
@@ -166,7 +167,9 @@ def _horizon(streams: list[Stream], idle: float, now: float, wall: float) -> flo
         if not (stream.finished or silent):
             lanes = stream.lanes.values()
             horizon = min(horizon, min((lane.complete_to for lane in lanes), default=-math.inf))
-    if all(stream.finished for stream in streams) or streams[-1].live_run < 2:
+    if streams[-1].live_run < 2:
         return min(horizon, latest)
+    if all(stream.finished for stream in streams):
+        return max(latest, min(stream.ends_at for stream in streams))
     # On a live stream time passes also without messages, and some are still on their way.
     return min(horizon, wall - GRACE if latest < wall + LIVE else latest)

@@ -13,17 +13,29 @@ import numpy as np
 
 from streamlin.errors import InputError
 from streamlin.join.fields import Faults, as_list, convert_each
+from streamlin.kernel.join_columns import tabulate
 from streamlin.table import Column, Event, Rows, SparseTable, Table
 
 # For each column of a table, its name and whether it is an array of numbers.
 Layout = list[list[Any]]
 
+_FEWEST_ROWS = 32
+_MOST_LAYOUTS = 64
 _UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
 
 class Packer:
     def __init__(self, layouts: list[Layout]) -> None:
         self.layouts = list(layouts)
+
+    def shaped(self, rows: Rows) -> Rows:
+        """The same rows in the shape that packs best."""
+        table = tabulate(rows) if isinstance(rows, list) and len(rows) >= _FEWEST_ROWS else None
+        if table is None or not all(type(name) is str for name in table.columns):
+            return rows
+        return (
+            table if len(self.layouts) < _MOST_LAYOUTS or _layout(table) in self.layouts else rows
+        )
 
     def pack(self, rows: Rows, weights: Column | None, faults: Faults) -> list[bytes]:
         columns: list[Iterable[Any]] = [[1] * len(rows) if weights is None else as_list(weights)]
@@ -43,17 +55,17 @@ class Packer:
             return second, weights
         if others and second.count(second[0]) == len(second):
             return self._table(second[0], *others), weights
-        return [self._event(item) for item in items], weights
+        return self._events(items), weights
 
     def _split(self, table: Table) -> list[Iterable[Any]]:
-        layout = [[name, isinstance(each, np.ndarray)] for name, each in table.columns.items()]
+        layout = _layout(table)
         if layout not in self.layouts:
             self.layouts.append(layout)
         arrays = [each for each in table.columns.values() if isinstance(each, np.ndarray)]
         lists = [each for each in table.columns.values() if not isinstance(each, np.ndarray)]
         numbers: Iterable[bytes] = repeat(b"")
         if arrays:
-            matrix = np.array(arrays, "<f8").T.copy()
+            matrix = np.stack(arrays, axis=1, dtype="<f8")
             numbers = matrix.reshape(-1).view(f"V{8 * len(arrays)}").tolist()
         return [repeat(self.layouts.index(layout)), numbers, *lists]
 
@@ -66,11 +78,21 @@ class Packer:
         }
         return Table(columns, len(numbers))
 
-    def _event(self, item: list[Any]) -> Event:
-        if len(item) == 2:
-            return dict(item[1])
-        table = self._table(item[1], *([value] for value in item[2:]))
-        return {name: as_list(column)[0] for name, column in table.columns.items()}
+    def _events(self, items: list[list[Any]]) -> list[Event]:
+        """Items of several layouts, or of none, as dicts."""
+        events = [item[1] for item in items]
+        for layout in {item[1] for item in items if len(item) > 2}:
+            places = [at for at, item in enumerate(items) if len(item) > 2 and item[1] == layout]
+            table = self._table(
+                layout, *map(list, zip(*(items[at][2:] for at in places), strict=True))
+            )
+            for at, *values in zip(places, *map(as_list, table.columns.values()), strict=True):
+                events[at] = dict(zip(table.columns, values, strict=True))
+        return events
+
+
+def _layout(table: Table) -> Layout:
+    return [[name, isinstance(each, np.ndarray)] for name, each in table.columns.items()]
 
 
 def pack_event(x: Event) -> bytes:

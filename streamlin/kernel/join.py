@@ -258,4 +258,5 @@ class Ledger:
 @cython.cfunc
 @cython.exceptval(check=False)
 def _same_id(entry: p_entry, record: p_record) -> bint:
-    return entry.high == record.high and entry.low == record.low
+    same: bint = entry.high == record.high and entry.low == record.low
+    return same

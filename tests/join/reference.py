@@ -82,7 +82,8 @@ class BruteForce:
         for label in self.early:
             if label.id == message.id:
                 self.early.remove(label)
-                return self.join(event, label)
+                self.join(event, label)
+                break
 
     def take_label(self, message):
         timely = self.events_within(message, self.wait)

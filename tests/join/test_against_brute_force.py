@@ -1,11 +1,11 @@
 import random
 
 import pytest
+from streamlin.connectors import labels as connector
 
 import streamlin as sl
 from streamlin import checkpoints
-from streamlin.connectors import labels as connector
-from streamlin.join import join, order, shelf
+from streamlin.join import join, order, packing, shelf
 from tests.join.reference import (
     BruteForce,
     Message,
@@ -24,6 +24,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(shelf, "MEMORY_BYTES", 3000)
     monkeypatch.setattr(join, "_STEPS_AT_ONCE", 5)
     monkeypatch.setattr(order, "_MOST_AT_ONCE", 30)
+    monkeypatch.setattr(packing, "_FEWEST_ROWS", 3)
     monkeypatch.setattr(order, "GRACE", 0.0)
     monkeypatch.setattr(connector, "_QUEUED_PER_PARTITION", 12)
 

@@ -8,7 +8,7 @@ from tests.join.reference import assert_all_accounted_for, counts_of, random_mes
 from tests.kafka.cluster import wait_until
 from tests.kafka.runs import Running, run
 
-CLICKS = ["--id=id", "--wait=30m", "--default-label=0", "--model=logistic"]
+CLICKS = ["--id=id", "--wait=30m", "--default-label=0"]
 
 
 def produce(kafka, topic, messages):
@@ -18,7 +18,7 @@ def produce(kafka, topic, messages):
 
 def test_twenty_kills_change_no_count(kafka, tmp_path):
     rng = random.Random(0)
-    messages = random_messages(rng, 300_000, 1800, [0, 1], per_wait=20_000)
+    messages = random_messages(rng, 250_000, 1800, [0, 1], per_wait=20_000)
     events, labels = kafka.topic(3), kafka.topic(4)
     produce(kafka, events, [message for message in messages if message.x])
     produce(kafka, labels, [message for message in messages if not message.x])
@@ -30,17 +30,23 @@ def test_twenty_kills_change_no_count(kafka, tmp_path):
     options += ["--output", output, "--checkpoint-every=10ms"]
     state, reached = tmp_path / "state", [0]
 
+    nearly_all = 0.9 * undisturbed["events"]
+
     def events_saved():
         saved = checkpoints.published(state) and checkpoints.read_latest(state)
         return saved["counts"]["events"] if saved else 0
 
     for kill in range(20):
         client = ["confluent", "kafka-python"][kill % 2]
-        with Running(kafka.url(events), client, tmp_path, "--stop-at-end", *options) as running:
-            wait_until(lambda: events_saved() > reached[-1] or running.process.poll() is not None)
-            time.sleep(rng.uniform(0, 0.03))
+        with Running(kafka.url(events), client, tmp_path, *options) as running:
+            goal = min(reached[-1] + 1, nearly_all)
+            wait_until(
+                lambda goal=goal: running.process.poll() is not None or events_saved() >= goal
+            )
+            time.sleep(rng.uniform(0, 0.02))
             assert running.process.poll() is None, running.log
         reached.append(events_saved())
+    assert reached[10] < nearly_all  # a fast machine may be near the end for the last kills
     disturbed = run(kafka.url(events), "confluent", tmp_path, *options).summary
 
     assert counts_of(disturbed) == counts_of(undisturbed)

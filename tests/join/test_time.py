@@ -4,9 +4,9 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from streamlin.connectors import labels as connector
 
 import streamlin as sl
-from streamlin.connectors import labels as connector
 from streamlin.join.order import GRACE
 from tests.join.reference import Message, assert_all_accounted_for, counts_of, random_messages
 from tests.join.topics import Driver, Topic
@@ -114,6 +114,15 @@ def test_on_a_live_stream_waits_end_without_any_message(clock):
     assert driver.run()["pending"] == 2
     clock.now += GRACE + 1
     assert driver.run()["defaulted"] == 2
+
+
+def test_stopping_at_the_end_of_a_live_stream_ends_the_waits_that_were_over_at_the_start(clock):
+    events, labels = Topic("events", 1, ends=True), Topic("labels", 1, ends=True)
+    impressions(events, [NOW - 30, NOW - 29, NOW - 5])
+    driver = Driver(sl.Engine(sl.Perceptron(), wait=10, default_label=0), events, labels)
+    clock.now += 20
+    summary = driver.finish()
+    assert (summary["defaulted"], summary["pending"]) == (2, 1)
 
 
 @pytest.mark.parametrize("stray", [1e5, NOW, 9e10])
