@@ -68,7 +68,7 @@ def showing_progress(engine: Engine, source: Source) -> Iterator[None]:
         yield
         return
     done = threading.Event()
-    show: Callable[..., None] = _draw if sys.stderr.isatty() else _write_lines
+    show = _drawer() if sys.stderr.isatty() else _write_lines
     watcher = threading.Thread(target=show, args=[_Meter(engine, source), done], daemon=True)
     watcher.start()
     try:
@@ -94,21 +94,24 @@ def _write_lines(meter: _Meter, done: threading.Event) -> None:
         log.info("%s", ", ".join(phrases))
 
 
-def _draw(meter: _Meter, done: threading.Event) -> None:
-    if done.wait(REDRAW_SECONDS):  # a short run need not load the library
-        return
+def _drawer() -> Callable[[_Meter, threading.Event], None]:
+    # Imported on the watching thread, the library would take seconds to load beside a busy run.
     from rich.console import Console, Group
     from rich.live import Live
     from rich.progress_bar import ProgressBar
     from rich.text import Text
 
     console = Console(stderr=True)
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        while not done.is_set():
-            summary, share, phrases = meter.read()
-            scores = score_lines(summary) if summary["scored"] else []
-            lines = ["", *scores, "", "  ".join(phrases)]
-            bar = [] if share is None else [ProgressBar(1.0, share, width=min(60, console.width))]
-            text = Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
-            live.update(Group(text, *bar), refresh=True)
-            done.wait(REDRAW_SECONDS)
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+
+    def draw(meter: _Meter, done: threading.Event) -> None:
+        with live:
+            while not done.wait(REDRAW_SECONDS):
+                summary, share, phrases = meter.read()
+                scores = score_lines(summary) if summary["scored"] else []
+                lines = ["", *scores, "", "  ".join(phrases)]
+                bar = [] if share is None else [ProgressBar(1, share, min(60, console.width))]
+                text = Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
+                live.update(Group(text, *bar), refresh=True)
+
+    return draw
