@@ -118,6 +118,11 @@ def _present(truth: double) -> double:
     return truth
 
 
+def _in_row(index: int, error: Any) -> Exception:
+    located: Exception = type(error)(f"row {index}: {error}", error.reason)
+    return located
+
+
 @cython.cclass
 class Core:
     """The compiled base of every model."""
@@ -206,6 +211,29 @@ class Core:
             ys: Values = Values(labels, feed.length, "labels")
             self._run(feed, ys, Values(weights, feed.length, "weights"), out)
 
+    def _predict_rows(self, rows: Any, probabilities: bint) -> Any:
+        """For each row the guess, or else the probability of each of the task's classes."""
+        with self._turn:
+            feed: Feed = self._feed(rows)
+            feed.is_plain()
+            task: Task = self._task
+            width: Py_ssize_t = len(task.classes) if probabilities else 1
+            results: Grid = Grid(max(1, width))
+            results.reserve(feed.length, width)
+            scores: p_double = self._scores.data
+            index: Py_ssize_t = 0
+            try:
+                for index in range(feed.length):
+                    feed.read(index, False)
+                    self._score()
+                    if probabilities:
+                        task.probabilities(self._learner, scores, results.data + index * width)
+                    else:
+                        results.data[index] = task.decide(scores)
+            except InputError as error:
+                raise _in_row(index, error) from None
+            return results.array[: feed.length, :width]
+
     # The callers of the next five hold the turn.
 
     def _learn_rows(
@@ -228,7 +256,7 @@ class Core:
                 if ws.weight(index) > 0 and truth < 0 and trial.is_new(truth):
                     trial = trial.admit(ys.get(index))
         except InputError as error:
-            raise type(error)(f"row {index}: {error}", error.reason) from None
+            raise _in_row(index, error) from None
         if ready is not None:
             ready()
         self._run(feed, ys, ws, None)

@@ -130,7 +130,7 @@ class SparseFeed(Feed):
     starts: p_longlong
     indices: p_longlong
     values: p_double
-    known: Grid  # the slot of each index below its length, once that is known
+    known: Grid
 
     def __init__(self, reader: Reader, rows: Any) -> None:
         super().__init__(reader, rows)
@@ -140,8 +140,8 @@ class SparseFeed(Feed):
         bounds = np.concatenate([[0], starts, [min(len(indices), len(values))]])
         if np.diff(bounds).min() < 0 or indices.min(initial=0) < 0:
             raise InputError("the sparse rows are malformed", "bad_shape")
-        self.known = Grid(1, np.int64)
-        self.known.reserve(min(indices.max(initial=0) + 1, 16 * len(indices)), 1)
+        self.known = reader.index_slots
+        self.known.reserve(min(indices.max(initial=0) + 1, 1 << 21), 1)
         self.arrays = [starts, indices, values]
         self.starts = cast(p_longlong, cast(cython.size_t, starts.ctypes.data))
         self.indices = cast(p_longlong, cast(cython.size_t, indices.ctypes.data))

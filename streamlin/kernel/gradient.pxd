@@ -15,6 +15,6 @@ cdef class Gradient(Learner):
     cdef Vocabulary vocabulary
     cdef Grid gradients, spare, batch
     cdef double* x
-    cdef double batch_weight
+    cdef long long* slots
 
     cdef _gather(self, Row row, Lesson lesson)

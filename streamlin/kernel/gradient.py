@@ -4,7 +4,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, address, bint, double, p_double
+from cython import Py_ssize_t, address, bint, double, p_double, p_longlong
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.learner import Learner
 from cython.cimports.streamlin.kernel.losses import Loss
@@ -53,7 +53,8 @@ class Gradient(Learner):
     @cython.cfunc
     def score(self, row: Row, scores: p_double) -> None:
         self.x: p_double = row.values if self.scaler is None else self.scaler.standardise(row)
-        self.weights.score(row.size, row.scattered(), self.x, scores)
+        self.slots: p_longlong = row.scattered()
+        self.weights.score(row.size, self.slots, self.x, scores)
         if self.target is not None:
             cells: p_double = self.target.moments.data
             scores[0] = cells[CENTRE] + (scores[0] / cells[FACTOR] if cells[FACTOR] else 0.0)
@@ -65,14 +66,15 @@ class Gradient(Learner):
 
     @cython.cfunc
     def rehearse(self, row: Row, lesson: Lesson, scores: p_double) -> None:
-        if lesson.size == self.columns or self.prior is not None:
+        if self.prior is not None or self.target is not None or lesson.size == self.columns > 1:
             self.score(row, scores)
             return
         self.x = row.values if self.scaler is None else self.scaler.standardise(row)
+        self.slots = row.scattered()
         k: Py_ssize_t
         for k in range(lesson.size):
             column: Py_ssize_t = lesson.columns[k]
-            scores[column] = self.weights.dot(row.size, row.slots, self.x, column)
+            scores[column] = self.weights.dot(row.size, self.slots, self.x, column)
 
     @cython.cfunc
     def learn(self, row: Row, lesson: Lesson, scores: p_double) -> None:
@@ -88,7 +90,7 @@ class Gradient(Learner):
         if self.batch is not None:
             self._gather(row, lesson)
         elif moves or self.weights.steps_when_flat:
-            self.weights.step(row.size, row.scattered(), self.x, lesson, gradients)
+            self.weights.step(row.size, self.slots, self.x, lesson, gradients)
             self.updates += 1
         if self.scaler is not None:
             self.scaler.observe(row)

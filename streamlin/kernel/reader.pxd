@@ -15,10 +15,11 @@ cdef class Reader:
     cdef long long reading, stamp
     cdef set categorical_codes
     cdef list path, keys, texts
-    cdef Grid memos, stamps
+    cdef Grid memos, stamps, index_slots
 
     cdef begin(self, Py_ssize_t fields, bint admitting)
     cdef read(self, event, bint admitting)
+    cdef _prefetch(self, dict event)
     cdef name_column(self, Py_ssize_t position, key)
     cdef column(self, Py_ssize_t position, value)
     cdef Py_ssize_t indexed(self, long long index, double value) except -1

@@ -43,6 +43,7 @@ MAX_NUMBER = cython.declare(double, limits.MAX_NUMBER)
 ROOT = cython.declare(ulonglong, 0x243F6A8885A308D3)
 APART = cython.declare(ulonglong, 0x9E3779B97F4A7C15)  # keeps the category a=b from a field "ab"
 SHOWN = cython.declare(Py_ssize_t, 80)  # characters of a name or category that are kept for display
+CACHED_FEATURES = cython.declare(Py_ssize_t, 16_384)  # whose index fits a processor's cache
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal)
 
@@ -101,6 +102,7 @@ class Reader:
         self.keys: list[Any] = []  # keeps alive the keys whose addresses the memos hold
         self.texts: list[Any] = []
         self.reading: longlong = 1
+        self.index_slots = Grid(1, np.int64)  # the memo of sparse rows: the slot of each index
         # The last field in which each slot stood, so that a word or set member counts once.
         self.stamps = Grid(1, np.int64)
         self.stamp: longlong = 0
@@ -125,7 +127,18 @@ class Reader:
                 raise InputError(f"an event is a dict of fields, not a {kind}", "not_an_object")
             event = dict(event)
         self.begin(len(cast(dict, event)), admitting)
+        if self.vocabulary.size > CACHED_FEATURES and not admitting:
+            self._prefetch(event)
         self._fields(event, 0, ROOT, 0, False)
+
+    @cython.cfunc
+    def _prefetch(self, event: dict[Any, Any]) -> None:
+        """Let the cache misses of a sparse event's look-ups overlap."""
+        memo: p_longlong = self.memos.ints
+        for key in event:
+            if type(key) is str and memo[KEY] != cast(Py_ssize_t, cast(pointer[PyObject], key)):
+                self.vocabulary.prefetch(hash_text(ROOT, key, 0, min(len(cast(str, key)), SHOWN)))
+            memo += MEMO_WIDTH
 
     @cython.cfunc
     def name_column(self, position: Py_ssize_t, key: Any) -> None:
@@ -395,11 +408,11 @@ class Reader:
     @cython.cfunc
     def _name(self) -> Any:
         key = self.path[0]
-        if self.depth == 0 and isinstance(key, (int, np.integer)):
-            return int(key)
         if self.depth > 0 or type(key) is not str:
+            if self.depth == 0 and isinstance(key, (int, np.integer)):
+                return int(key)
             key = ".".join([str(part) for part in self.path[: self.depth + 1]])
-        return key[: 2 * SHOWN]
+        return cast(str, key)[: 2 * SHOWN]
 
     @cython.cfunc
     def _refuse(self, problem: str, reason: str) -> None:

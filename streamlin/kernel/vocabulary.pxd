@@ -1,6 +1,9 @@
 cimport cython
 from streamlin.kernel.grid cimport Grid
 
+cdef extern from *:
+    void _prefetch "__builtin_prefetch"(void* address)
+
 cpdef enum:
     NUMBER, CATEGORY, WORD
 
@@ -13,6 +16,7 @@ cdef class Vocabulary:
     cdef int shift
 
     cdef Py_ssize_t find(self, unsigned long long code, int kind) noexcept
+    cdef void prefetch(self, unsigned long long code) noexcept
     cdef Py_ssize_t admit(self, unsigned long long code, int kind, name) except *
     cdef set_limit(self, Py_ssize_t limit)
     cdef unsigned long long _bucket(self, unsigned long long code, int kind) noexcept

@@ -7,10 +7,18 @@ import numpy as np
 from cython import Py_ssize_t, cast, longlong, p_longlong, ulonglong
 from cython.cimports.streamlin.kernel.grid import Grid
 
-if not cython.compiled:  # the kinds of feature are C constants of vocabulary.pxd
+if not cython.compiled:  # declared in vocabulary.pxd
     NUMBER, CATEGORY, WORD = range(3)
+    _prefetch = id
 
 GOLDEN = cython.declare(ulonglong, 0x9E3779B97F4A7C15)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _home(code: ulonglong, shift: cython.int) -> Py_ssize_t:
+    return ((code ^ (code >> 32)) * GOLDEN) >> shift
 
 
 @cython.final
@@ -42,6 +50,12 @@ class Vocabulary:
         if slot == 0 and (self.number_buckets or self.indicator_buckets):
             return self._cell(self._bucket(code, kind))[1]
         return slot
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def prefetch(self, code: ulonglong) -> cython.void:
+        """Start loading what `find` will read."""
+        _prefetch(self.index.ints + 2 * _home(code, self.shift))
 
     @cython.cfunc
     def admit(self, code: ulonglong, kind: cython.int, name: Any) -> Py_ssize_t:
@@ -86,7 +100,7 @@ class Vocabulary:
     def _cell(self, code: ulonglong) -> p_longlong:
         """The (hash, slot) pair of the open-addressed index where this hash is or belongs."""
         pairs: p_longlong = self.index.ints
-        at: Py_ssize_t = ((code ^ (code >> 32)) * GOLDEN) >> self.shift
+        at: Py_ssize_t = _home(code, self.shift)
         while pairs[2 * at + 1] and pairs[2 * at] != cast(longlong, code):
             at = (at + 1) & (self.index.rows - 1)
         return pairs + 2 * at

@@ -10,7 +10,6 @@ import river.base
 from streamlin import frames
 from streamlin.kernel.core import Core
 from streamlin.kernel.learner import Learner
-from streamlin.kernel.outcomes import Outcomes
 from streamlin.kernel.tasks import Task
 from streamlin.kernel.vocabulary import Vocabulary
 from streamlin.labels import Label, is_positive
@@ -84,13 +83,6 @@ class Model(Inspectable, river.base.Estimator):
     def _trial_task(self) -> Task:
         return self._make_task().restore(self._task.state())
 
-    def _predict_rows(self, X: Any) -> Outcomes:
-        outcomes = Outcomes()
-        self.replay(frames.as_rows(X), None, None, outcomes)
-        for row, error in outcomes.rejects[:1]:
-            raise type(error)(f"row {row}: {error}", error.reason)
-        return outcomes
-
     def start_from(self, other: Any) -> Self:
         """Forget all, and take another linear model's weights as the first `w`.
 
@@ -140,6 +132,10 @@ def _blank(kind: type[Model]) -> Model:
     return kind.__new__(kind)
 
 
+def _in_order(labels: Iterable[Label]) -> list[Label]:
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
 class Classifier(Model, river.base.Classifier):
     predict_one: Callable[..., Any]
     predict_proba_one: Callable[..., dict[Any, float]] = Core._distribution
@@ -147,14 +143,13 @@ class Classifier(Model, river.base.Classifier):
     @property
     def classes_(self) -> list[Label]:
         """The known classes, sorted: the order of the columns of `predict_proba_many`."""
-        known = [label for label in self.classes if label is not None]
-        return sorted(known, key=lambda label: (isinstance(label, str), label))
+        return _in_order(label for label in self.classes if label is not None)
 
     def predict_many(self, X: Any) -> Any:
         """The label of each row: a series for a dataframe, and else an array."""
-        guesses = self._predict_rows(X).guess
+        guesses = self._predict_rows(frames.as_rows(X), False)[:, 0]
         answers = self.classes
-        if np.isnan(guesses).any():  # nothing has been learned
+        if np.isnan(guesses[:1]).any():  # nothing has been learned
             guesses, answers = np.zeros(len(guesses)), [self.predict_one({})]
         first = next((label for label in answers if label is not None), None)
         answers = [first if label is None else label for label in answers]
@@ -164,16 +159,17 @@ class Classifier(Model, river.base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """A column of probabilities per class: a dataframe for a dataframe, and else an array."""
-        proba = self._predict_rows(X).proba
-        classes = self.classes
+        proba = self._predict_rows(frames.as_rows(X), True)
+        classes = self.classes[: proba.shape[1]]  # another thread may have added one
         if None in classes:  # a binary learner that has not seen both classes
             named = list(self.predict_proba_one({}))
             if len(named) < 2:
                 return frames.as_frame(np.ones((len(proba), len(named))), named, X)
             classes = sorted(named)
-        names = sorted(classes, key=lambda label: (isinstance(label, str), label))
-        proba = proba.reshape(-1, len(names)) if names else proba
-        return frames.as_frame(proba[:, [classes.index(name) for name in names]], names, X)
+        names = _in_order(classes)
+        if names != classes:
+            proba = proba.take([classes.index(name) for name in names], axis=1)
+        return frames.as_frame(proba, names, X)
 
 
 class Regressor(Model, river.base.Regressor):
@@ -182,4 +178,4 @@ class Regressor(Model, river.base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         """The value for each row: a series for a dataframe, and else an array."""
-        return frames.as_series(self._predict_rows(X).guess.copy(), X)
+        return frames.as_series(self._predict_rows(frames.as_rows(X), False)[:, 0], X)
