@@ -14,6 +14,9 @@ cpdef enum:
 cpdef enum:
     LAST_MISS, RECENT_MISS, LAST_LABEL, ECHOES
 
+cpdef enum:
+    STEADY, QUICKENED, LATEST_FULL, LATEST_LINEAR, ECHOED
+
 @cython.final
 cdef class Auto(Learner):
     cdef readonly Encoder encoder

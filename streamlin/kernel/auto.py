@@ -18,14 +18,16 @@ from cython.cimports.streamlin.kernel.vocabulary import NUMBER, Vocabulary
 if not cython.compiled:  # these are C constants of auto.pxd
     FULL, ADDITIVE, LINEAR, EXPERTS = range(4)
     LAST_MISS, RECENT_MISS, LAST_LABEL, ECHOES = range(4)
+    # The opinions of the lively blend, which end in one for each echo.
+    STEADY, QUICKENED, LATEST_FULL, LATEST_LINEAR, ECHOED = range(5)
 
 SLOT_BYTES = 200  # scales and look-ups, with room to grow; the weights have their own budgets
 FIRST_LABELS = cython.declare(Py_ssize_t, 5)
 HEAVIEST = cython.declare(double, 100.0)  # an example's weight, relative to the usual one
 FAINT = cython.declare(double, 0.02)  # a class whose probability is this near the truth
-LINEAR_PACE = cython.declare(double, 8.0)
-SOFTMAX_PACE = cython.declare(double, 2.0)
-QUICK_STEP = cython.declare(double, 8.0)
+LINEAR_PACE = cython.declare(double, 8.0)  # with few terms, that expert can take longer steps
+QUICK_STEP = cython.declare(double, 8.0)  # in log odds, for a confident mistake
+QUICK_PART = cython.declare(double, 0.8)  # of a regressor's miss
 GOLDEN_RATIO = cython.declare(double, 0.6180339887498949)
 
 
@@ -41,10 +43,11 @@ class Auto(Learner):
 
     def __init__(self, vocabulary: Vocabulary, regression: bint) -> None:
         super().__init__()
+        # A label may grow in step with a heavy tail, which a probability cannot.
         self.encoder = Encoder(vocabulary, 30.0 if regression else 5.0)
         self.target = Target(regression)
         self.steady = Blend([0.0, 1.0 / 3, 1.0 / 3, 0.0])
-        self.lively = Blend([0.0] * 6)
+        self.lively = Blend([0.0] * (ECHOED + ECHOES))
         self.echoes = Grid(ECHOES)
         self.spare = Grid()
         self.scored = Grid(2)
@@ -122,12 +125,13 @@ class Auto(Learner):
             sums = self.sums + k * EXPERTS * CELL
             echoes: p_double = self.echoes.data + k * ECHOES
             opinions = self.lively.opinions.data + k * self.lively.size
-            opinions[0] = steady[k]
-            opinions[1] = sums[LATEST]
-            opinions[2] = steady[k] + sums[QUICK]
-            opinions[3] = steady[k] + echoes[LAST_MISS]
-            opinions[4] = steady[k] + echoes[RECENT_MISS]
-            opinions[5] = echoes[LAST_LABEL]
+            opinions[STEADY] = steady[k]
+            opinions[QUICKENED] = steady[k] + sums[QUICK]
+            opinions[LATEST_FULL] = sums[LATEST]
+            opinions[LATEST_LINEAR] = sums[LINEAR * CELL + LATEST]
+            opinions[ECHOED + LAST_MISS] = steady[k] + echoes[LAST_MISS]
+            opinions[ECHOED + RECENT_MISS] = steady[k] + echoes[RECENT_MISS]
+            opinions[ECHOED + LAST_LABEL] = echoes[LAST_LABEL]
         self.lively.mix(self.columns)
         self.freshness: double = encoder.fields.freshness()
 
@@ -190,14 +194,12 @@ class Auto(Learner):
         k: Py_ssize_t
         for k in range(columns):
             misses[k] = self.sums[(k * EXPERTS + expert) * CELL + LATEST]
-            quick_misses[k] = self.lively.opinions.data[k * self.lively.size + 2]
+            quick_misses[k] = self.lively.opinions.data[k * self.lively.size + QUICKENED]
         target.misses(misses, misses)
         if expert == FULL:
             target.misses(quick_misses, quick_misses)
         error: double = self.steady.error
-        pace: double = (LINEAR_PACE if expert == LINEAR else 1.0) * (
-            SOFTMAX_PACE if columns > 1 else 1.0
-        )
+        pace: double = (LINEAR_PACE if expert == LINEAR else 1.0) * min(columns, 2)
         # Most of many classes are next to right. Each such column is trained only now and then,
         # by as much more, so that rare classes stay calibrated.
         turn: double = self.events * GOLDEN_RATIO
@@ -220,8 +222,9 @@ class Auto(Learner):
             if expert == FULL:
                 reach += encoder.hashed.reach(k, expert, address(quick_reach))
                 quick_gain = target.gain(quick_miss, error, 0.0) / max(1.0, target.weight)
-                quick_gain *= (0.8 if target.regression else QUICK_STEP) / quick_reach
+                quick_gain *= (QUICK_PART if target.regression else QUICK_STEP) / quick_reach
             gain: double = pace * target.gain(miss, error, pace * reach)
+            # A number counts for as much evidence as a class label at even odds.
             curvature: double = target.curvature(miss, error) * (0.25 if target.regression else 1.0)
             encoder.plain.step(k, expert, gain, curvature, quick_gain)
             if expert != LINEAR:
@@ -244,10 +247,9 @@ class Auto(Learner):
                 miss = max(-credible, min(credible, miss))
                 echoes[LAST_LABEL] = self.steady.scores.data[k] + miss
             else:
-                miss *= 4
-                echoes[LAST_LABEL] = (
-                    2 * (k == target.label) if self.columns > 1 else 2 * target.value - 1
-                )
+                miss *= 4  # the slope of the log odds at one half
+                is_true: double = k == target.label if self.columns > 1 else target.value
+                echoes[LAST_LABEL] = 2 * is_true - 1
             echoes[LAST_MISS] = miss
             echoes[RECENT_MISS] += 0.1 * (miss - echoes[RECENT_MISS])
 
@@ -284,11 +286,13 @@ class Auto(Learner):
         """
         row: Row = self.row
         lively = self.freshness * self.lively.factors()
-        steady = self.steady.factors() * (1 - self.freshness + lively[[0, 2, 3, 4]].sum())
+        on_steady = lively[[STEADY, QUICKENED, ECHOED + LAST_MISS, ECHOED + RECENT_MISS]].sum()
+        steady = self.steady.factors() * (1 - self.freshness + on_steady)
         factors = np.zeros((EXPERTS, CELL))
         factors[:, AVERAGE] = steady[:EXPERTS]
         factors[FULL, AVERAGE] += steady[EXPERTS]
-        factors[FULL, [LATEST, QUICK]] = lively[1:3]
+        factors[FULL, QUICK] = lively[QUICKENED]
+        factors[[FULL, LINEAR], LATEST] = lively[[LATEST_FULL, LATEST_LINEAR]]
         shares = {row.slots[i]: np.zeros(self.columns) for i in range(row.size)}
         shares[0] += self.level + steady[EXPERTS] * self._nudge()
         for terms, sources in self.encoder.trace(row):
@@ -296,7 +300,7 @@ class Auto(Learner):
                 for slot in slots:
                     shares[slot] += share / len(slots)
         features = [(row.slots[i], row.values[i], shares[row.slots[i]]) for i in range(row.size)]
-        return features, self.echoes.array[: self.columns] @ lively[3:]
+        return features, self.echoes.array[: self.columns] @ lively[ECHOED:]
 
     def state(self) -> dict[str, Any]:
         return {

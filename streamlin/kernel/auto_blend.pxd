@@ -2,9 +2,6 @@ cimport cython
 from streamlin.kernel.grid cimport Grid
 from streamlin.kernel.learner cimport sigmoid, softmax
 
-cpdef enum:
-    MOST_OPINIONS = 6
-
 @cython.final
 cdef class Target:
     cdef bint regression
@@ -12,15 +9,16 @@ cdef class Target:
     cdef double value, weight
 
     cdef void misses(self, double* scores, double* out) noexcept
-    cdef double curvature(self, double miss, double tolerance) noexcept
-    cdef double gain(self, double miss, double tolerance, double reach) noexcept
+    cdef double curvature(self, double miss, double error) noexcept
+    cdef double gain(self, double miss, double error, double reach) noexcept
 
 @cython.final
 cdef class Blend:
     cdef Py_ssize_t size
     cdef double error, usual_error, events
     cdef readonly Grid shares, doubts, opinions
-    cdef Grid scores, misses
+    cdef Grid scores, misses, spare
 
     cdef double* mix(self, Py_ssize_t columns) noexcept
     cdef void learn(self, Target target) noexcept
+    cdef double* _inputs(self, Target target, double unit) noexcept

@@ -9,12 +9,10 @@ from cython.cimports.libc.math import fabs
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.learner import sigmoid, softmax
 
-if not cython.compiled:  # these are C constants of auto_blend.pxd
-    MOST_OPINIONS = 6
-
 HUBER = cython.declare(double, 1.5)  # in mean absolute errors
 FIRST_DOUBT = 0.1
 DRIFT = cython.declare(double, 2e-5)  # doubt that a share gains for each unit of evidence
+REGRESSION_DRIFT = cython.declare(double, 2e-6)
 
 
 @cython.final
@@ -86,6 +84,7 @@ class Blend:
         self.opinions = Grid(self.size)
         self.scores = Grid()
         self.misses = Grid()
+        self.spare = Grid(2 * self.size)
 
     def resize(self, columns: Py_ssize_t) -> None:
         self.opinions.reserve(columns, self.size)
@@ -123,22 +122,12 @@ class Blend:
             seen: double = min(fabs(miss), 10 * self.error) if self.error else fabs(miss)
             self.usual_error += (seen - self.usual_error) / self.events
             self.error += (seen - self.error) * max(0.01, 1 / self.events)
-            unit = self.error = max(self.error, 1e-6 * self.usual_error)
+            unit = self.error = max(self.error, 1e-6 * self.usual_error, 1e-200)
 
-        # Many classes are taken as two: the true one, against the others by their probability.
-        inputs = cython.declare(double[MOST_OPINIONS])
-        pulls = cython.declare(double[MOST_OPINIONS])
+        inputs: p_double = self._inputs(target, unit)
+        pulls: p_double = inputs + size
         i: Py_ssize_t
         j: Py_ssize_t
-        for i in range(size):
-            inputs[i] = 0.0
-        for j in range(target.columns):
-            opinions: p_double = self.opinions.data + j * size
-            part: double = misses[j] / miss / unit
-            inputs[0] += 0.0 if target.regression else part * opinions[0]
-            for i in range(1, size):
-                inputs[i] += part * (opinions[i] - opinions[0])
-
         doubts: p_double = self.doubts.data
         reach: double = 0.0
         for i in range(size):
@@ -147,15 +136,35 @@ class Blend:
                 pull += doubts[i * size + j] * inputs[j]
             pulls[i] = pull
             reach += pull * inputs[i]
+        reach = max(reach, 0.0)
         gain: double = target.gain(miss, self.error, reach) / unit
         curvature: double = target.curvature(miss, self.error)
-        drift: double = DRIFT * (0.1 if target.regression else 1.0) * curvature
+        drift: double = (REGRESSION_DRIFT if target.regression else DRIFT) * curvature
         curvature /= 1 + curvature * reach
         for i in range(size):
             self.shares.data[i] += gain * pulls[i]
             for j in range(size):
                 doubts[i * size + j] -= pulls[i] * pulls[j] * curvature
             doubts[i * size + i] += drift
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _inputs(self, target: Target, unit: double) -> p_double:
+        """How each share moves the score; of many classes, the true one's lead on the others."""
+        inputs: p_double = self.spare.data
+        i: Py_ssize_t
+        k: Py_ssize_t
+        for i in range(self.size):
+            inputs[i] = 0.0
+        for k in range(target.columns):
+            opinions: p_double = self.opinions.data + k * self.size
+            part: double = self.misses.data[k] / self.misses.data[target.label]
+            inputs[0] += 0.0 if target.regression else part * opinions[0]
+            for i in range(1, self.size):
+                inputs[i] += part * (opinions[i] - opinions[0])
+        for i in range(self.size):  # bounded, so that a jump in the labels' scale cannot overflow
+            inputs[i] = max(-1e5 * unit, min(1e5 * unit, inputs[i])) / unit
+        return inputs
 
     def factors(self) -> Any:
         """What each opinion is multiplied by."""

@@ -138,7 +138,8 @@ class Encoder:
 
     def trace(self, row: Row) -> list[tuple[Terms, list[tuple[int, ...]]]]:
         """Encode a row, and give the slots that each family's active terms are made from."""
-        self.owners = whole = []
+        whole: list[int] = []
+        self.owners = whole
         self.encode(row)
         self.owners = None
         slots = [row.slots[i] for i in range(row.size)]

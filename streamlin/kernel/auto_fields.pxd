@@ -4,7 +4,6 @@ from streamlin.kernel.grid cimport Grid
 from streamlin.kernel.vocabulary cimport CATEGORY, NUMBER, Vocabulary
 
 cpdef enum:
-    MOST_FIELDS = 64
     MOST_PRODUCTS = 128
     CROSSES = 32
     GAPS = 5
@@ -18,8 +17,9 @@ cdef class Fields:
     cdef double damping
     cdef long long events, window
     cdef Grid leader, census, seats, pairs, picks, cuts, depths, salts, memory, tallies
-    cdef double[MOST_FIELDS + 1] places
-    cdef double[MOST_FIELDS + 1] numbers
+    cdef Grid position
+    cdef double* places
+    cdef double* numbers
 
     cdef resize(self, Py_ssize_t slots)
     cdef void clear(self) noexcept

@@ -12,13 +12,14 @@ from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.vocabulary import CATEGORY, NUMBER, Vocabulary
 
 if not cython.compiled:  # these are C constants of auto_fields.pxd
-    MOST_FIELDS, MOST_PRODUCTS, CROSSES, GAPS = 64, 128, 32, 5
+    MOST_PRODUCTS, CROSSES, GAPS = 128, 32, 5
 
 GOLDEN = cython.declare(ulonglong, 0x9E3779B97F4A7C15)
 # An event is trusted in full until the odds against it pass this.
 BENEFIT_OF_DOUBT = cython.declare(double, 20.0)
 CENSUS_EVERY = cython.declare(longlong, 1024)
 ANCHOR_EVERY = cython.declare(longlong, 512)
+MOST_FIELDS = 64
 DEPTHS = range(2, 8)  # how many fields a cross has
 MOST_CATEGORIES = 256  # a field with more is an id or a text, and its crosses would never recur
 RAREST = 0.125  # the share of recent events that a field must be in
@@ -53,11 +54,10 @@ class Fields:
         self.seats.reserve(slots, 1)
         slot: Py_ssize_t
         for slot in range(self.slots, slots):
-            if self.vocabulary.kinds.ints[slot] == NUMBER:
+            kind: longlong = self.vocabulary.kinds.ints[slot]
+            if kind == NUMBER:
                 self.leader.ints[slot] = slot
-            elif (
-                self.vocabulary.kinds.ints[slot] == CATEGORY and "=" in self.vocabulary.names[slot]
-            ):
+            elif kind == CATEGORY and "=" in self.vocabulary.names[slot]:
                 leader: Py_ssize_t = self.leaders.setdefault(self.name(slot), slot)
                 self.census.ints[2 * leader + 1] += 1
                 if self.census.ints[2 * leader + 1] <= MOST_CATEGORIES:
@@ -88,8 +88,7 @@ class Fields:
         stride: Py_ssize_t = terms.table.stride
         pair: p_longlong = self.pairs.ints
         damping: double = self.damping
-        i: Py_ssize_t
-        for i in range(self.products):
+        for _ in range(self.products):
             value: double = damping * self.numbers[pair[0]] * self.numbers[pair[1]]
             terms.starts[at] = (pair[2] & mask) * stride
             terms.values[at] = value
@@ -97,6 +96,7 @@ class Fields:
             pair += 3
             at += 1
         pick: Py_ssize_t = 0
+        i: Py_ssize_t
         for i in range(CROSSES):
             key: ulonglong = self.salts.ints[i]
             for _ in range(self.depths.ints[i]):
@@ -123,7 +123,7 @@ class Fields:
         for seat in range(1, self.size + 1):
             gap: Py_ssize_t = _gap(self.places[seat] - self.memory.data[2 * seat])
             tally: p_double = self.tallies.data + 2 * (seat * GAPS + gap)
-            odds *= (tally[0] + 20) / (tally[1] + 20)
+            odds *= (tally[0] + 20) / (tally[1] + 20)  # smoothed, as young tallies say little
         return min(1.0, odds)
 
     @cython.cfunc
@@ -169,6 +169,9 @@ class Fields:
         numbers = seats[self.vocabulary.kinds.array[chosen, 0] == NUMBER]
         members = [*self._pick_products(codes, numbers), *self._pick_crosses(codes)]
         self.members: list[Any] = members if self.size > 1 else []  # each term's seats
+        self.position = Grid(2 * (self.size + 1))
+        self.places: p_double = self.position.data
+        self.numbers: p_double = self.places + self.size + 1  # the same, but 0 if missing
         self.memory = _grid(np.zeros((self.size + 1, 2)))  # the last event's place, the anchor's
         self.tallies = _grid(np.zeros((self.size + 1, GAPS, 2)))
 
@@ -212,8 +215,6 @@ class Fields:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        if len(state["chosen"]) > MOST_FIELDS:
-            raise ValueError(f"a model combines at most {MOST_FIELDS} fields")
         self.choose(list(state["chosen"]))
         self.events = state["events"]
         self.window = state["window"]
@@ -225,6 +226,7 @@ class Fields:
 @cython.cfunc
 @cython.exceptval(check=False)
 def _gap(difference: double) -> Py_ssize_t:
+    """One of GAPS ranges, each about 3.5 times as wide as the last."""
     distance: double = fabs(difference)
     return (distance > 0.01) + (distance > 0.035) + (distance > 0.12) + (distance > 0.42)
 

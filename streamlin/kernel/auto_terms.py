@@ -173,7 +173,7 @@ class Terms:
         return self._starts.array[: self.size, 0] // self.table.stride
 
     def shares(self, factors: Any) -> Any:
-        """What each active term adds to each column, given a factor per expert and kind of weight."""
+        """What each active term adds to each column, given a factor for each expert's weights."""
         weights = (self.cells()[self.active_rows()] * factors[: self.experts]).sum(axis=(2, 3))
         return weights * self._values.array[: self.size]
 

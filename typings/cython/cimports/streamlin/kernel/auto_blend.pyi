@@ -1,0 +1,1 @@
+from streamlin.kernel.auto_blend import *  # noqa: F403

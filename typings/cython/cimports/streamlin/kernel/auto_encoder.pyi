@@ -1,0 +1,1 @@
+from streamlin.kernel.auto_encoder import *  # noqa: F403

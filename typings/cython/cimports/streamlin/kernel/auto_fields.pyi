@@ -1,0 +1,1 @@
+from streamlin.kernel.auto_fields import *  # noqa: F403

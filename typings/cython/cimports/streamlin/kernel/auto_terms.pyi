@@ -1,0 +1,1 @@
+from streamlin.kernel.auto_terms import *  # noqa: F403
