@@ -3,7 +3,6 @@
 import argparse
 import csv
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -131,13 +130,9 @@ def hold(state: str, start: int, stop: int, labelled: bool) -> tuple[float, floa
         started = time.perf_counter()
         engine.checkpoint()
         saving = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return (
-        opening,
-        saving,
-        engine.summary()["pending"],
-        peak >> (20 if sys.platform == "darwin" else 10),
-    )
+    # Not getrusage, whose peak includes that of the parent process.
+    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    return opening, saving, engine.summary()["pending"], int(peak) >> 10
 
 
 def many_pending(count: int) -> dict[str, Any]:

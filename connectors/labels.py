@@ -84,7 +84,7 @@ class _Side:
             backlog = self.partitioned.backlog()
         else:  # a file has more until its end; a pipe may just be quiet
             backlog = {"": status.progress is not None or self._had_more}
-        self.stream.update(backlog, status.connected, self.source.finished, now)
+        self.stream.update(backlog, status.connected, self.source.finished, now, time.time())
 
     def pause_full_lanes(self) -> None:
         lanes = self.stream.lanes

@@ -191,7 +191,7 @@ def _sheet(contender: Contender, default_label: Any) -> Sheet:
 
     sheet = Sheet(contender.unscored_late, first_guess)
     if default_label is not None and not contender.regression and not model.n_learned:
-        model._admit_labels([default_label])  # so that it is the answer during the first wait
+        model.expect([default_label])  # so that it is the answer during the first wait
         if len(model.classes) == 2:
             sheet.untrained_default = model.classes.index(model.check_label(default_label))
     return sheet

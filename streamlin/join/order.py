@@ -18,6 +18,9 @@ from streamlin.kernel.join_clock import Clock
 GRACE = 4.0
 # A message is live if its time is within this many seconds of the wall clock when it is read.
 LIVE = 60.0
+# Seconds that messages wait for a partition that has more but gives none, as behind an open
+# transaction.
+_PATIENCE, _PATIENCE_WHEN_LIVE = 10.0, 0.5
 _MOST_AT_ONCE = 16384
 
 
@@ -32,9 +35,15 @@ class Lane:
         self.clock = Clock(wait)
         self.behind = True  # the partition may hold unread messages
         self.delivering = True  # and they can be expected at once
-        self.heard = now
+        self.heard = self.supplied = now
         self.complete_to = -math.inf
         self.added: list[Messages] = []
+
+    def stalled(self, now: float, wall: float) -> bool:
+        if self.added or len(self.queue) > len(self.clock.undecided):
+            self.supplied = now
+        live = abs(self.clock.time - wall) < LIVE
+        return now - self.supplied > (_PATIENCE_WHEN_LIVE if live else _PATIENCE)
 
     def place(self) -> None:
         """Give the new messages, and those whose time was in doubt, their place in the order."""
@@ -77,7 +86,7 @@ class Stream:
             self.live_run = self.live_run + 1 if abs(time - wall) < LIVE else 0
 
     def update(
-        self, backlog: Mapping[str, bool], connected: bool, finished: bool, now: float
+        self, backlog: Mapping[str, bool], connected: bool, finished: bool, now: float, wall: float
     ) -> None:
         """Take the source's word, given after its last poll, on which partitions hold more."""
         self.finished = finished
@@ -86,7 +95,7 @@ class Stream:
         for name, lane in self.lanes.items():
             lane.behind = not finished and (backlog.get(name, False) or not connected)
             # Predictions do not wait out an outage of the labels.
-            lane.delivering = lane.behind and connected
+            lane.delivering = not lane.stalled(now, wall) and lane.behind and connected
             lane.place()
             if lane.behind:
                 self._hear(lane, now)

@@ -39,7 +39,7 @@ def tabulate(events: list[Any]) -> Table | None:
                 cells[at] = NAN
             else:
                 other[at] = True
-            at += 1
+            at += 1  # noqa: SIM113 (enumerate would make a tuple per field)
         cells += width
     columns: dict[Any, Any] = {}
     for at, name in enumerate(names):

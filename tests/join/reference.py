@@ -46,7 +46,7 @@ class BruteForce:
     def __init__(self, model, wait, default):
         self.model, self.wait, self.default = model, wait, default
         if default is not None:
-            model._admit_labels([default])
+            model.expect([default])
         self.events, self.early = [], []
         self.tally = Counter()
         self.predictions, self.scored, self.delays = [], [], []

@@ -73,3 +73,15 @@ def test_a_live_topic_shared_by_keyed_events_and_labels(kafka, client, tmp_path)
     counts = [summary[name] for name in ("learned", "joined", "defaulted", "duplicate")]
     assert counts == [3, 2, 1, 1]
     assert [record["id"] for record in kafka.read(predictions)] == ["A", "B", "C"]
+
+
+def test_labels_that_come_while_the_run_is_down_join_and_answers_go_out_once(kafka, tmp_path):
+    events, labels, predictions = kafka.topic(2), kafka.topic(2), kafka.topic()
+    options = [*CLICKS, "--labels", kafka.url(labels), "--output", kafka.url(predictions)]
+    options += ["--exactly-once"]
+    kafka.produce(events, [{"id": id, "a": 1.5} for id in range(100)], partition=None)
+    assert run(kafka.url(events), "confluent", tmp_path, *options).summary["pending"] == 100
+    kafka.produce(labels, [{"id": id, "label": 1} for id in range(40)], partition=None)
+    summary = run(kafka.url(events), "confluent", tmp_path, *options).summary
+    assert [summary[name] for name in ("pending", "held", "defaulted")] == [60, 40, 0]
+    assert sorted(record["id"] for record in kafka.read(predictions)) == list(range(100))

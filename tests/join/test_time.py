@@ -53,6 +53,20 @@ def test_an_unreachable_label_topic_stops_defaults_but_not_predictions(clock):
     assert (summary["joined"], summary["defaulted"], summary["late"]) == (500, 0, 0)
 
 
+def test_an_open_transaction_among_the_labels_stops_defaults_but_not_predictions(clock):
+    events, labels = Topic("events", 1), Topic("labels", 1)
+    clicks(labels, [NOW - 7, NOW - 6])
+    driver = start(events, labels)
+    driver.run(5)
+    labels.backlog = lambda: {"labels[0]": True}
+    for second in range(3 * WAIT):
+        clock.now += 1
+        impressions(events, [clock.now])
+        summary = driver.run(3)
+        assert len(driver.answered) == second + 1
+    assert summary["defaulted"] == 0
+
+
 def test_labels_that_are_published_far_behind_their_events_still_join(clock):
     events, labels = Topic("events", 2), Topic("labels", 3)
     driver = start(events, labels)
