@@ -22,10 +22,9 @@ import orjson
 from benchmarks.harness import print_table
 from streamlin.connectors.kafka import KafkaSettings, open_source
 from tests.kafka.broker import CACHE, Broker
-from tests.kafka.cluster import Cluster, wait_until
+from tests.kafka.cluster import CLIENTS, Cluster, wait_until
 from tests.kafka.runs import Running, examples, run
 
-CLIENTS = ("kafka-python", "confluent")
 PEERS = Path(__file__).with_name("kafka_peers.py")
 PEER_EVENTS = 50_000
 DISTINCT = list(examples(10_000, fields=20))
@@ -159,7 +158,7 @@ def memory(kafka: Any, events: int) -> None:
             Running(kafka.url(topic), client, Path(folder)) as running,
         ):
             for count in counts:
-                running.wait_for(count)
+                running.wait_for(count, 1000)
                 status = Path(f"/proc/{running.process.pid}/status").read_text()
                 sizes.append(int(status.split("VmHWM:")[1].split()[0]) / 1024)
         return [client, *sizes]

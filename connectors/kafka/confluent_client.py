@@ -10,7 +10,7 @@ from typing import Any
 
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, Message
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from streamlin.connectors.kafka.client import (
     TIMEOUT,
     Messages,
@@ -67,6 +67,7 @@ _PASSING = {
     KafkaError.NOT_COORDINATOR,
     KafkaError.UNSTABLE_OFFSET_COMMIT,
 }
+_REFUSALS = {KafkaError._AUTHENTICATION, KafkaError._SSL}
 # What the library logs comes to us as errors too, and is reported once, in our words.
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
@@ -108,6 +109,7 @@ class ConfluentClient:
         self._servers = servers
         self._options = options
         self._trouble: KafkaError | None = None
+        self._reached = False
         self._members: dict[str, Any] = {}
         self._topic: str | None = None  # the last one asked about
         self._admin = self._make(AdminClient, {"error_cb": self._note_trouble})
@@ -122,10 +124,11 @@ class ConfluentClient:
         return Topic(str(uuid.UUID(bytes=raw)) if any(raw) else None, len(found.partitions))
 
     def offsets(self, partitions: Sequence[Partition], place: Place) -> dict[Partition, int]:
+        specs: Any = OffsetSpec
         if isinstance(place, int):
-            spec = OffsetSpec.for_timestamp(place)
+            spec = specs.for_timestamp(place)
         else:
-            spec = OffsetSpec.earliest() if place == "earliest" else OffsetSpec.latest()
+            spec = specs.earliest() if place == "earliest" else specs.latest()
         levels = ck.IsolationLevel
         futures = self._admin.list_offsets(
             {_at(partition): spec for partition in partitions},
@@ -187,8 +190,8 @@ class ConfluentClient:
             # A request only ever times out; the reason why arrives through the error callback.
             self._admin.poll(0)
             trouble = self._trouble
-            if trouble and trouble.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
-                self._trouble = None
+            # Once the settings have worked, such an error may be a broker that is going down.
+            if trouble and trouble.code() in _REFUSALS and not self._reached:
                 raise RunError(f"cannot connect to Kafka at {self._servers}: {trouble.str()}")
         self._admin.poll(0)
         try:
@@ -201,7 +204,7 @@ class ConfluentClient:
                 cause = (self._trouble or error).str()
                 raise Unavailable(f"cannot reach Kafka at {self._servers}: {cause}") from None
             raise _failure(error) from None
-        self._trouble = None
+        self._trouble, self._reached = None, True
         return result
 
 

@@ -76,20 +76,20 @@ class Writer:
 
 def _encode(records: Sequence[Record]) -> tuple[list[bytes], list[bytes]]:
     """Keys and values. A record that is sent again has the same key."""
-    if "id" in records[0]:
-        keys = [str(record["id"]).encode(errors="replace") for record in records]
-    else:
-        keys = [f"{r['source']}:{r['offset']}".encode(errors="replace") for r in records]
-    return keys, list(map(_dump, records))
+    names = (f"{r['source']}:{r['offset']}" if r.get("id") is None else r["id"] for r in records)
+    keys = [str(name).encode(errors="replace") for name in names]
+    values = list(map(encode_record, records))
+    if "original" in records[0]:
+        values = list(map(_fitted, records, values))
+    return keys, values
 
 
-def _dump(record: Record) -> bytes:
-    value = encode_record(record)
-    if len(value) > _LARGEST_MESSAGE and "original" in record and "truncated" not in record:
-        # Otherwise one large bad message would stop the run at every restart.
-        original, detail = record["original"][:_KEPT_OF_ORIGINAL], record["detail"][:1000]
-        return _dump({**record, "original": original, "detail": detail, "truncated": True})
-    return value
+def _fitted(reject: Record, value: bytes) -> bytes:
+    """Cut a reject that Kafka would refuse, which would stop the run at every restart."""
+    if len(value) <= _LARGEST_MESSAGE:
+        return value
+    original, detail = reject["original"][:_KEPT_OF_ORIGINAL], reject["detail"][:1000]
+    return encode_record({**reject, "original": original, "detail": detail, "truncated": True})
 
 
 def one_topic(url: str) -> Address:

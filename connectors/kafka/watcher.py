@@ -6,7 +6,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamlin.connectors.kafka.client import Client, Partition, Topic, Unavailable
+from streamlin.connectors.kafka.client import (
+    TIMEOUT,
+    Client,
+    Partition,
+    Topic,
+    Unavailable,
+    patiently,
+)
 from streamlin.connectors.stream import RunError
 
 log = logging.getLogger(__name__)
@@ -73,7 +80,7 @@ class Watcher:
     def close(self) -> None:
         """Report the last offsets and close the client, unless an outage is in the way."""
         self._closing.set()
-        self._thread.join(0 if self.outage.cause else _GRACE)
+        self._thread.join(0 if self.outage.cause else TIMEOUT)
 
     def _watch(self) -> None:
         while not self._closing.wait(_INTERVAL):
@@ -93,7 +100,7 @@ class Watcher:
         if offsets is self._reported:
             return
         try:
-            self._client.commit(self._group, offsets)
+            patiently(lambda: self._client.commit(self._group, offsets))
         except Unavailable:
             return  # tried again at the next round
         except RunError as error:

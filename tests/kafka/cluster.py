@@ -7,6 +7,7 @@ import confluent_kafka as ck
 import orjson
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
 
+CLIENTS = ("kafka-python", "confluent")
 QUIET = {"log_level": 0}
 
 

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.cluster import Cluster, MockCluster
+from tests.kafka.cluster import CLIENTS, Cluster, MockCluster
 from tests.support import require
 
 
@@ -45,7 +45,7 @@ def any_kafka(request):
     return MockCluster()
 
 
-@pytest.fixture(params=["kafka-python", "confluent"])
+@pytest.fixture(params=CLIENTS)
 def client(request):
     """Each value of `--client` in turn."""
     return request.param

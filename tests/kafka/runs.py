@@ -3,17 +3,16 @@
 import json
 import random
 import subprocess
-import sys
 import tempfile
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.cli.command import COMMAND
 from tests.kafka.broker import free_port
-from tests.kafka.cluster import wait_until
-
-COMMAND = [sys.executable, "-m", "streamlin.connectors.cli"]
+from tests.kafka.cluster import CLIENTS, wait_until
 
 
 def examples(count, fields=4, seed=0):
@@ -68,8 +67,8 @@ class Running:
         values = [s.value for family in families for s in family.samples if s.name == name]
         return sum(values) if values else None
 
-    def wait_for(self, examples):
-        wait_until(lambda: (self.metric("streamlin_examples_total") or 0) >= examples, 120)
+    def wait_for(self, examples, seconds=120):
+        wait_until(lambda: (self.metric("streamlin_examples_total") or 0) >= examples, seconds)
 
     def wait(self, seconds=200):
         output, _ = self.process.communicate(timeout=seconds)
@@ -92,8 +91,16 @@ def run(source, client, folder, *arguments):
 
 
 def failure(source, client, folder, *arguments, **popen):
-    """The last line of a run that must fail."""
+    """The one line that a run must fail with."""
     with Running(source, client, folder, "--stop-at-end", *arguments, **popen) as running:
         done = running.wait(60)
     assert done.status in (1, 2), done.log
-    return done.log.splitlines()[-1]
+    (line,) = [line for line in done.log.splitlines() if not line[:4].isdigit()]  # not the log
+    assert "unexpected" not in line
+    return line
+
+
+def failures(source, folder, *arguments):
+    """The failure with each client, both at once, as they may take seconds to give up."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda c: failure(source, c, folder / c, *arguments), CLIENTS))

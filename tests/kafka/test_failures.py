@@ -16,11 +16,11 @@ from itertools import product
 import pytest
 
 from streamlin.checkpoints import published
+from tests.cli.command import succeed
 from tests.kafka.broker import Broker, missing_tools
-from tests.kafka.cluster import Cluster, wait_until
+from tests.kafka.cluster import CLIENTS, Cluster, wait_until
 from tests.kafka.runs import Running, examples, failure, run
 from tests.support import require
-
 
 KILLS = int(os.environ.get("STREAMLIN_TEST_KILLS", "4"))
 OFTEN = "--checkpoint-every=0.01s"
@@ -31,14 +31,17 @@ def offsets(cluster, topic):
 
 
 def crash_repeatedly(kafka, topic, events, client, folder, *arguments):
-    """Before each start add a share of the events; kill the run while it works on them."""
+    """Add a share of the events before each run, and kill it as it starts or is among them."""
     rng = random.Random(0)
     share = len(events) // KILLS
     for turn in range(KILLS):
+        kafka.produce(topic, events[turn * share :][:share], partition=None)
         with Running(kafka.url(topic), client, folder, OFTEN, *arguments) as running:
-            wait_until(lambda: running.metric("streamlin_source_up"))
-            kafka.produce(topic, events[turn * share :][:share], partition=None)
-            time.sleep(rng.choice([0.003, 0.03, 0.3]) * rng.random())
+            if turn % 4 == 2:
+                time.sleep(rng.random())
+            else:
+                running.wait_for(turn * share + rng.randrange(1, share // 2))
+                time.sleep(0.02 * rng.random())
             assert running.process.poll() is None, running.log
     return run(kafka.url(topic), client, folder, *arguments).summary
 
@@ -87,6 +90,19 @@ def test_a_second_host_fences_the_first(kafka, client, tmp_path):
     assert offsets(kafka, output) == {(f"{topic}[0]", offset): 1 for offset in range(200)}
 
 
+def test_an_exactly_once_run_can_be_rolled_back_and_says_what_it_repeats(kafka, tmp_path):
+    topic, output = kafka.topic(), kafka.topic()
+    arguments = kafka.url(topic), "auto", tmp_path, "--output", kafka.url(output), "--exactly-once"
+    for _ in range(2):
+        kafka.produce(topic, examples(10))
+        run(*arguments)
+    succeed(["rollback", tmp_path / "state"])
+    done = run(*arguments)
+    assert done.summary["learned"] == 20
+    assert "a second time" in done.log
+    assert list(offsets(kafka, output).values()) == [1] * 10 + [2] * 10
+
+
 def test_sigterm_ends_with_nothing_to_repeat(kafka, client, tmp_path):
     topic, output = kafka.topic(2), kafka.topic()
     kafka.produce(topic, examples(40_000), partition=None)
@@ -121,7 +137,7 @@ def test_a_broker_restart_is_outlasted(tmp_path):
         kafka = Cluster(broker.address)
         topic = kafka.topic(2)
         runs = {}
-        for client, mode in product(["kafka-python", "confluent"], [[], ["--exactly-once"]]):
+        for client, mode in product(CLIENTS, [[], ["--exactly-once"]]):
             output = kafka.topic()
             arguments = ["--output", kafka.url(output), f"--group={output}", *mode]
             runs[output] = stack.enter_context(

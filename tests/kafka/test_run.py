@@ -8,7 +8,7 @@ import pytest
 
 from tests.kafka.broker import free_port
 from tests.kafka.cluster import wait_until
-from tests.kafka.runs import Running, examples, failure, run
+from tests.kafka.runs import Running, examples, failure, failures, run
 
 
 def options(cluster, client):
@@ -111,15 +111,16 @@ def test_from_latest_is_not_applied_again_after_an_early_crash(kafka, tmp_path):
     assert run(kafka.url(topic), "auto", tmp_path, "--from=latest").summary["learned"] == 3
 
 
-def test_an_unreachable_broker(client, tmp_path):
+def test_an_unreachable_broker(tmp_path):
     address = f"127.0.0.1:{free_port()}"
-    line = failure(f"kafka://{address}/topic", client, tmp_path)
-    assert f"cannot reach Kafka at {address}" in line
-    assert "refused" in line.lower()
+    for line in failures(f"kafka://{address}/topic", tmp_path):
+        assert f"cannot reach Kafka at {address}" in line
+        assert "refused" in line.lower()
 
 
-def test_a_missing_topic(kafka, client, tmp_path):
-    assert "topic absent does not exist" in failure(kafka.url("absent"), client, tmp_path)
+def test_a_missing_topic(kafka, tmp_path):
+    for line in failures(kafka.url("absent"), tmp_path):
+        assert "topic absent does not exist" in line
 
 
 def test_a_port_in_use(kafka, tmp_path):

@@ -1,12 +1,14 @@
 """TLS, SASL and access rules, on a broker of their own and through the command line."""
 
+import re
+
 import pytest
 from confluent_kafka import admin
 
 from tests.kafka.broker import Broker, missing_tools
 from tests.kafka.certificates import issue
 from tests.kafka.cluster import Cluster, wait_until
-from tests.kafka.runs import examples, failure, run
+from tests.kafka.runs import examples, failure, failures, run
 from tests.support import require
 
 PASSWORD = "right-horse-battery"
@@ -79,11 +81,11 @@ def test_the_right_password_over_tls(secured, client, mechanism, tmp_path):
     assert PASSWORD not in done.log + kept.decode("latin-1")
 
 
-def test_a_wrong_password(secured, client, tmp_path, monkeypatch):
+def test_a_wrong_password(secured, tmp_path, monkeypatch):
     monkeypatch.setenv("WORD", "wrong-horse")
-    line = failure(secured.url("SASL"), client, tmp_path, *secured.login())
-    assert "authentication" in line.lower()
-    assert "wrong-horse" not in line
+    for line in failures(secured.url("SASL"), tmp_path, *secured.login()):
+        assert "authentication" in line.lower()
+        assert "wrong-horse" not in line
 
 
 def test_mutual_tls_with_a_locked_key(secured, client, tmp_path):
@@ -95,13 +97,14 @@ def test_mutual_tls_with_a_locked_key(secured, client, tmp_path):
     assert run(secured.url("MUTUAL"), client, tmp_path, *options).summary["learned"] == 20
 
 
-def test_mutual_tls_without_a_certificate(secured, client, tmp_path):
-    assert "certificate" in failure(secured.url("MUTUAL"), client, tmp_path, *secured.options())
+def test_mutual_tls_without_a_certificate(secured, tmp_path):
+    for line in failures(secured.url("MUTUAL"), tmp_path, *secured.options()):
+        assert re.search("certificate|authentication", line)
 
 
-def test_a_broker_that_another_authority_signed(secured, client, tmp_path):
-    line = failure(secured.url("TLS"), client, tmp_path, *secured.options("stranger"))
-    assert "certificate verify failed" in line
+def test_a_broker_that_another_authority_signed(secured, tmp_path):
+    for line in failures(secured.url("TLS"), tmp_path, *secured.options("stranger")):
+        assert "certificate verify failed" in line
 
 
 def allow_only(cluster, topic, operation):

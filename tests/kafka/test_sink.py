@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import pytest
@@ -119,3 +120,15 @@ def test_a_stray_writer_is_refused_and_a_successor_fences(kafka, client):
         successor.write(2)
         successor.transaction.commit("d")
     assert kafka.read(topic) == predictions(0, 2)
+
+
+def test_a_commit_that_never_returns_ends_the_run(kafka, client, monkeypatch):
+    topic = kafka.topic()
+    with closing(Writer(kafka, client, [topic])) as writer:
+        writer.recover()
+        writer.write(0)
+        monkeypatch.setattr(writer.transaction._writer.producer, "commit", lambda *_: time.sleep(5))
+        monkeypatch.setattr(writer.transaction, "_patience", 0.1)
+        with pytest.raises(RunError, match="not settled"):
+            writer.transaction.commit("a")
+    assert kafka.read(topic) == []
