@@ -37,7 +37,10 @@ def merge_auto(merged: Model, layout: Layout) -> Tree:
         "echoes": lead.state["echoes"][lead.columns] * lead.signs[:, None],
         "first_labels": labels[:FIRST_LABELS],
         "level": level,
-        "usual_weight": float(shares @ [part.state["usual_weight"] for part in layout.parts]),
+        **{
+            key: float(shares @ [part.state[key] for part in layout.parts])
+            for key in ("mean_weight", "usual_weight")
+        },
         "events": layout.total("events"),
     }
 

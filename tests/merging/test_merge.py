@@ -267,7 +267,7 @@ def wide(first):
     [
         ([], "no models"),
         ([sl.Perceptron(), sl.Pocket()], "Perceptron and Pocket"),
-        ([sl.OneVsAll(), sl.OneVsAll(sl.LogisticRegression(sl.AdaGrad(1)))], "lr=0.3 and lr=1"),
+        ([sl.OneVsAll(sl.LogisticRegression(sl.SGD(lr))) for lr in (1, 2)], "lr=1.0 and lr=2.0"),
         ([river.naive_bayes.GaussianNB()], "GaussianNB cannot be merged"),
         ([sl.OneVsAll(river.naive_bayes.GaussianNB())], "GaussianNB is not streamlin's own"),
         ([sl.OneVsOne(sl.LeastSquaresClassifier(forget=0.9))], "forget"),
