@@ -34,7 +34,7 @@ class Counts:
 
     def add(self, outcomes: Outcomes) -> None:
         self.events += len(outcomes)
-        self.learned += len(outcomes) - int(np.count_nonzero(np.isnan(outcomes.truth)))
+        self.learned += int(np.count_nonzero(~np.isnan(outcomes.truth) & (outcomes.weight > 0)))
         self.reject_reasons.update(error.reason for _, error in outcomes.rejects)
 
     def reject(self, reasons: list[str]) -> None:
@@ -83,7 +83,7 @@ class Contender:
         return {"model": store.snapshot(self.model), "metrics": self.scoreboard.state()}
 
     def restore(self, tree: Tree) -> None:
-        self.model = store.revive(tree["model"])
+        self.model._restore(tree["model"]["state"])  # in place: its owner may go on using it
         self.scoreboard = Scoreboard.restore(tree["metrics"])
 
 

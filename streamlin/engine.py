@@ -31,7 +31,7 @@ class Engine:
     """Runs a model on a stream and keeps its score. Any thread may call any method.
 
     Args:
-        model: The learner. If `state` holds a checkpoint, `engine.model` is the saved one instead.
+        model: The learner. If `state` holds a checkpoint, it takes on what was saved there.
         name: The model's name in summaries and metrics.
         state: A directory for checkpoints, which this engine locks and resumes from.
         wait: How long an event waits for its label: seconds, a timedelta, or text such as "30m".
@@ -60,6 +60,7 @@ class Engine:
     ) -> None:
         if wait is None and default_label is not None:
             raise ValueError("a default label needs a wait")
+        self.model = model
         self.name = name
         self.wait = None if wait is None else seconds(wait)
         self.default_label = default_label
@@ -82,7 +83,6 @@ class Engine:
                     self._restore(saved, self._keeper)
             if self.wait is not None:
                 opened.callback(self._open_join(self.wait, saved).close)
-            self.model = self._first.model
             if state is not None and checkpoint_every is not None:
                 self._saved_progress = self._progress()
                 self._timer = Timer(seconds(checkpoint_every), self._checkpoint_if_changed)
@@ -312,13 +312,15 @@ class Engine:
         return tree
 
     def _restore(self, saved: Tree, keeper: Keeper) -> None:
-        self._counts = Counts.restore(saved["counts"])
-        for each in self._contenders:
+        known = [each for each in self._challengers if each.name in saved["challengers"]]
+        parts = [(self._first, saved), *((each, saved["challengers"][each.name]) for each in known)]
+        for each, tree in parts:
             what = "model" if each is self._first else f"challenger {each.name!r}"
-            if tree := saved if each is self._first else saved["challengers"].get(each.name):
-                wanted = store.recipe(each.model)
-                each.restore(tree)
-                keeper.require_same(what, store.recipe(each.model), wanted)
+            then = tree["model"]["recipe"]
+            keeper.require_same(what, then, store.recipe(each.model))
+        for each, tree in parts:
+            each.restore(tree)
+        self._counts = Counts.restore(saved["counts"])
 
 
 def _closed() -> StateError:

@@ -149,7 +149,9 @@ class Recent:
                 cells = cast(p_double, cast(p_char, scores))
                 for sheet in sheets:
                     cells = sheet.score(row, cells)
-                refused += isnan(first.now.truths.data[row]) != 0
+                refused += (
+                    first.now.weights.data[row] == 0 or isnan(first.now.truths.data[row]) != 0
+                )
                 learned += 1
                 row += 1
             if at >= 0:

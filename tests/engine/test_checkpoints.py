@@ -55,6 +55,14 @@ def test_a_restart_goes_on_as_if_nothing_had_happened(tmp_path):
     assert model_bytes(sl.load(tmp_path)) == model_bytes(straight.model)
 
 
+def test_the_model_passed_in_is_the_one_that_is_restored(tmp_path):
+    write_checkpoints(tmp_path, 1)
+    model = sl.LogisticRegression()
+    with sl.Engine(model, state=tmp_path) as engine:
+        engine.learn_one({"a": 1}, True)
+    assert model.n_learned == 11
+
+
 def test_the_timer_saves_changes_and_only_changes(tmp_path):
     with sl.Engine(sl.Perceptron(), state=tmp_path, checkpoint_every=0.01) as engine:
         engine.learn_one({"a": 1}, True)

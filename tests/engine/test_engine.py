@@ -61,10 +61,11 @@ def test_what_cannot_be_learned_is_counted_and_the_stream_goes_on():
     with pytest.raises(sl.InputError, match="'a'"):
         engine.learn_one({"a": math.inf}, 0)
     engine.learn_one({"a": 1}, None)
+    engine.learn_one({"a": 1}, 1, w=0)
     engine.count_unread(["not_json"], tombstones=2)
     summary = engine.summary()
     counts = [summary[name] for name in ("events", "learned", "rejected", "tombstones")]
-    assert counts == [6, 1, 3, 2]
+    assert counts == [7, 1, 3, 2]
     assert summary["reject_reasons"] == {outcomes.rejects[0][1].reason: 2, "not_json": 1}
 
 
