@@ -27,11 +27,10 @@ cdef class Auto(Learner):
     cdef Grid echoes, spare, scored
     cdef Py_ssize_t scored_size
     cdef list first_labels
-    cdef double level, mean_weight, usual_weight, events, freshness
+    cdef double level, events, freshness
 
     cdef bint _is_scored(self, Row row) except *
     cdef void _weigh(self) noexcept
     cdef double _nudge(self) noexcept
-    cdef double _relative(self, double weight) noexcept
     cdef void _train(self, Py_ssize_t expert) noexcept
     cdef void _remember(self) noexcept

@@ -23,7 +23,6 @@ if not cython.compiled:  # these are C constants of auto.pxd
 
 SLOT_BYTES = 200  # scales and look-ups, with room to grow; the weights have their own budgets
 FIRST_LABELS = cython.declare(Py_ssize_t, 5)
-HEAVIEST = cython.declare(double, 100.0)  # an example's weight, relative to the usual one
 FAINT = cython.declare(double, 0.02)  # a class whose probability is this near the truth
 LINEAR_PACE = cython.declare(double, 8.0)  # with few terms, that expert can take longer steps
 QUICK_STEP = cython.declare(double, 8.0)  # in log odds, for a confident mistake
@@ -55,8 +54,6 @@ class Auto(Learner):
         # A regressor learns the distance from the median of its first labels.
         self.first_labels: list[float] = []
         self.level: double = 0.0
-        self.mean_weight: double = 0.0
-        self.usual_weight: double = 0.0  # the weighted mean of the weights
         self.events: double = 0.0
 
     @cython.ccall
@@ -146,35 +143,17 @@ class Auto(Learner):
         self.scored_size = 0
         self.events += 1
         target: Target = self.target
-        target.weight = self._relative(lesson.weights[0])
+        target.aim(lesson, self.level, self.events)
         if target.regression and self.events <= FIRST_LABELS:
             self._start(lesson.targets[0])
         else:
-            target.value = lesson.targets[0] - self.level
-            if not target.regression:
-                target.value = lesson.targets[0] > 0
-                target.label = 0
-                k: Py_ssize_t
-                for k in range(self.columns):
-                    if lesson.targets[k] > 0:
-                        target.label = k
             self.steady.learn(target)
             self.lively.learn(target)
-            for k in range(EXPERTS):
-                self._train(k)
+            expert: Py_ssize_t
+            for expert in range(EXPERTS):
+                self._train(expert)
             self._remember()
         self.encoder.observe(row)
-
-    @cython.cfunc
-    @cython.exceptval(check=False)
-    def _relative(self, weight: double) -> double:
-        """Scale example weights so that they sum to the stream's effective sample size."""
-        if self.mean_weight:
-            weight = min(weight, HEAVIEST * self.usual_weight)
-        recency: double = max(1 / self.events, 0.0005)
-        self.mean_weight += (weight - self.mean_weight) * recency
-        self.usual_weight += (weight - self.usual_weight) * recency * (weight / self.mean_weight)
-        return weight / self.usual_weight
 
     def _start(self, label: float) -> None:
         """Take the level and the size of an error from medians, which a wild label cannot move."""
@@ -310,8 +289,8 @@ class Auto(Learner):
             "echoes": self.echoes.copy(self.columns, ECHOES),
             "first_labels": self.first_labels.copy(),
             "level": self.level,
-            "mean_weight": self.mean_weight,
-            "usual_weight": self.usual_weight,
+            "mean_weight": self.target.mean_weight,
+            "usual_weight": self.target.usual_weight,
             "events": self.events,
         }
 
@@ -322,6 +301,6 @@ class Auto(Learner):
         self.echoes.fill(state["echoes"], self.columns, ECHOES)
         self.first_labels = list(state["first_labels"])
         self.level = state["level"]
-        self.mean_weight = state["mean_weight"]
-        self.usual_weight = state["usual_weight"]
+        self.target.mean_weight = state["mean_weight"]
+        self.target.usual_weight = state["usual_weight"]
         self.events = state["events"]

@@ -8,8 +8,10 @@ from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.libc.math import fabs
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.learner import sigmoid, softmax
+from cython.cimports.streamlin.kernel.row import Lesson
 
 HUBER = cython.declare(double, 1.5)  # in mean absolute errors
+HEAVIEST = cython.declare(double, 100.0)  # an example's weight, relative to the usual one
 FIRST_DOUBT = 0.1
 DRIFT = cython.declare(double, 2e-5)  # doubt that a share gains for each unit of evidence
 REGRESSION_DRIFT = cython.declare(double, 2e-6)
@@ -29,6 +31,27 @@ class Target:
         self.label: Py_ssize_t = 0
         self.value: double = 0.0
         self.weight: double = 1.0
+        self.mean_weight: double = 0.0
+        self.usual_weight: double = 0.0  # the weighted mean of the weights
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def aim(self, lesson: Lesson, level: double, events: double) -> cython.void:
+        """Take an example, scaling the weights so that they sum to the effective sample size."""
+        self.value = lesson.targets[0] - level if self.regression else lesson.targets[0] > 0
+        self.label = 0
+        k: Py_ssize_t
+        for k in range(1, self.columns):
+            if lesson.targets[k] > 0:
+                self.label = k
+        weight: double = lesson.weights[0]
+        if events == 1 or (events < 10 and HEAVIEST * weight < self.usual_weight):
+            self.mean_weight = self.usual_weight = weight  # a wild first weight is no yardstick
+        weight = min(weight, HEAVIEST * self.usual_weight)
+        recency: double = max(1 / events, 0.0005)
+        self.mean_weight += (weight - self.mean_weight) * recency
+        self.usual_weight += (weight - self.usual_weight) * recency * (weight / self.mean_weight)
+        self.weight = weight / self.usual_weight
 
     @cython.cfunc
     @cython.exceptval(check=False)

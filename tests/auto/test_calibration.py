@@ -51,6 +51,16 @@ def test_only_the_ratios_of_weights_matter(rng):
     assert small == pytest.approx(large)
 
 
+@pytest.mark.parametrize("at", [0, 1, 500])
+@pytest.mark.parametrize("weight", [1e-9, 1e9])
+def test_one_wild_weight_does_not_stop_the_learning(rng, at, weight):
+    rows = rng.normal(size=(3000, 4))
+    weights = np.ones(3000)
+    weights[at] = weight
+    outcomes = replay(sl.AutoClassifier(), rows, rows[:, 0] > 0, weights)
+    assert np.mean((outcomes.truth != outcomes.guess)[-1000:]) < 0.02
+
+
 def test_a_rare_class_among_many(rng):
     rows = rng.normal(size=(60_000, 4))
     labels = (rows[:, 0] + rng.normal(size=60_000) > 0) + (rows[:, 1] > 1) * 1
