@@ -1,4 +1,4 @@
-"""`predict_one` + `learn_one`, beside river and beside just walking each event twice."""
+"""`predict_one` + `learn_one`, beside river, Vowpal Wabbit and just walking each event twice."""
 
 import argparse
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+import vowpalwabbit
 from river import compose, feature_extraction, linear_model, multiclass, optim, preprocessing
 
 import streamlin as sl
@@ -89,6 +90,22 @@ def progress(model: Any, events: list[Any], labels: list[Any]) -> None:
         learn(event, label)
 
 
+def wabbit(events: list[Any], labels: list[Any]) -> None:
+    """Its default learner through its Python binding, formatting each event once."""
+    classes = 0 if isinstance(labels[0], float) else max(labels) + 1
+    loss = "--loss_function logistic" if classes else ""
+    workspace = vowpalwabbit.Workspace(f"--quiet {loss}" + f" --oaa {classes}" * (classes > 2))
+    first = next(iter(events[0].values()))
+    mark = "=" if isinstance(first, str) else ":"
+    for event, label in zip(events, labels, strict=True):
+        fields = flatten(event) if isinstance(first, dict) else event
+        line = " ".join([f"{name}{mark}{value}" for name, value in fields.items()])
+        workspace.predict(f"| {line}")
+        target = 2 * label - 1 if classes == 2 else label + (classes > 2)
+        workspace.learn(f"{target} | {line}")
+    workspace.finish()
+
+
 def walk(events: list[Any]) -> None:
     for event in events:
         list(event.values())
@@ -100,10 +117,11 @@ def measure(case: Case) -> list[Any]:
     seconds = best_of(
         lambda: progress(case.ours(), events, labels),
         lambda: progress(case.peer(), events, labels),
+        lambda: wabbit(events, labels),
         lambda: walk(events),
     )
-    ours, peer, floor = (1e6 * taken / len(events) for taken in seconds)
-    return [case.learner, case.events, ours, peer, peer / ours, floor]
+    ours, river, vw, floor = (1e6 * taken / len(events) for taken in seconds)
+    return [case.learner, case.events, ours, river, vw, river / ours, min(river, vw) / ours, floor]
 
 
 def main() -> None:
@@ -111,8 +129,10 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help="a part of the rows' names")
     only = parser.parse_args().only
     rows = [measure(case) for case in cases() if only in f"{case.learner} {case.events}"]
-    print_table(["Learner", "Events", "µs", "river, µs", "Times faster", "Walk, µs"], rows)
-    print(f"Geometric mean: {geometric_mean(row[4] for row in rows):.1f} times faster.\n")
+    header = ["Learner", "Events", "µs", "river", "VW", "Times river", "Times the faster", "Walk"]
+    print_table(header, rows)
+    river, faster = (geometric_mean(row[column] for row in rows) for column in (5, 6))
+    print(f"Geometric mean: {river:.1f} times river, {faster:.1f} times the faster peer.\n")
 
 
 if __name__ == "__main__":

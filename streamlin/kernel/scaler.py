@@ -13,6 +13,15 @@ if not cython.compiled:  # the cells of a slot are C constants of scaler.pxd
     CENTRE, FACTOR, COUNT, MEAN, SQUARES, REACH, SUM, SUM_SQUARES, SCALER_WIDTH = range(9)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _one_of_four_was_wild(cells: p_double, fifth: double) -> bint:
+    """The first four have no REACH; one wild puts the rest `sqrt(SQUARES / 12)` off the mean."""
+    expected: double = sqrt(cells[SQUARES] / 12)
+    return fabs(fabs(fifth - cells[MEAN]) - expected) < 0.02 * expected
+
+
 @cython.final
 @cython.cclass
 class Scaler:
@@ -68,8 +77,10 @@ class Scaler:
     def observe_one(self, slot: Py_ssize_t, value: double) -> cython.void:
         cells: p_double = self.moments.data + slot * SCALER_WIDTH
         count: longlong = cast(longlong, cells[COUNT]) + 1
-        if count == 1:
+        if count == 1 or (count == 5 and _one_of_four_was_wild(cells, value)):
             cells[MEAN] = value
+            cells[SQUARES] = 0.0
+            cells[REACH] = INFINITY
         deviation: double = max(-cells[REACH], min(cells[REACH], value - cells[MEAN]))
         cells[COUNT] += 1
         cells[SUM] += deviation

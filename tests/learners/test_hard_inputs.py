@@ -75,9 +75,11 @@ def test_a_timestamp_costs_little(model):
 
 
 @each(SCALING)
-def test_one_wild_value_does_no_lasting_harm(model):
+@pytest.mark.parametrize("before", [0, 1, 3, 4, 200])
+@pytest.mark.parametrize("wild", [1e90, -9999])
+def test_one_wild_value_does_no_lasting_harm(model, before, wild):
     stream = base_stream(model)
-    train(model, [*stream[:200], ({"a": 1e90, "b": 0.0}, False)])
+    train(model, [*stream[:before], ({"a": wild, "b": 0.0}, False), *stream[before:200]])
     assert accuracy(model, stream[200:]) > 0.95
 
 
