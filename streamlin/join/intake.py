@@ -49,7 +49,7 @@ class Intake:
         return {"classes": list(self.classes), "layouts": list(self.packer.layouts)}
 
     def code(self, label: Any) -> float:
-        if isinstance(label, str | int) and label in self._codes:
+        if isinstance(label, str | int | float) and label in self._codes:
             return self._codes[label]
         label = self._label_taster.check_label(label)
         if label is None:

@@ -5,7 +5,6 @@ The events' fields are kept elsewhere, under the entry's number.
 """
 
 import struct
-from bisect import bisect_left
 from typing import Any
 
 import cython
@@ -41,6 +40,7 @@ COUNTS = (
     *("duplicate_labels", "late", "unmatched", "labels"),
 )
 DELAY_BOUNDS = (1, 10, 60, 300, 1800, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400)
+_BOUNDS = cython.declare(list, [float(bound) for bound in DELAY_BOUNDS])
 
 
 @cython.final
@@ -227,7 +227,11 @@ class Ledger:
         self.not_default += label != self._default
         delay: double = max(time - entry.time, 0.0)
         self.delay_sum += delay
-        self.delays[bisect_left(DELAY_BOUNDS, delay)] += 1
+        bucket: Py_ssize_t = 0
+        bound: double
+        for bound in _BOUNDS:
+            bucket += delay > bound
+        self.delays[bucket] += 1
         if isnan(self._default) or final:
             entry.state = LEARNED
             self.steps.learn(entry.number, label)

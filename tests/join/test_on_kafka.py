@@ -5,7 +5,8 @@ import orjson
 
 from streamlin import checkpoints
 from tests.join.reference import assert_all_accounted_for, counts_of, random_messages
-from tests.kafka.cluster import wait_until
+from tests.kafka.broker import Broker
+from tests.kafka.cluster import Cluster, wait_until
 from tests.kafka.runs import Running, run
 
 CLICKS = ["--id=id", "--wait=30m", "--default-label=0"]
@@ -85,3 +86,29 @@ def test_labels_that_come_while_the_run_is_down_join_and_answers_go_out_once(kaf
     summary = run(kafka.url(events), "confluent", tmp_path, *options).summary
     assert [summary[name] for name in ("pending", "held", "defaulted")] == [60, 40, 0]
     assert sorted(record["id"] for record in kafka.read(predictions)) == list(range(100))
+
+
+def test_no_wait_ends_while_the_broker_of_the_labels_is_down(kafka, tmp_path):
+    events, predictions = kafka.topic(2), kafka.topic()
+    with Broker(tmp_path) as broker:
+        other = Cluster(broker.address)
+        labels = other.topic(2)
+        options = ["--labels", other.url(labels), "--id=id", "--wait=1s", "--default-label=0"]
+        options += ["--output", kafka.url(predictions), "--label-idle=20s"]
+        with Running(kafka.url(events), "confluent", tmp_path, *options) as running:
+            kafka.produce(events, [{"id": "first", "a": 1}], times=(now := [time.time()]))
+            other.produce(labels, [{"id": "first", "label": 1}], times=now)
+            wait_until(lambda: kafka.end(predictions) == 1)
+            broker.stop()
+            times = []
+            for id in range(12):
+                times.append(time.time())
+                kafka.produce(events, [{"id": id, "a": 1}], times=times[-1:])
+                time.sleep(0.5)
+            wait_until(lambda: kafka.end(predictions) == 13 or running.process.poll())
+            assert running.process.poll() is None, running.log
+            broker.start()
+            other.produce(labels, [{"id": id, "label": 1} for id in range(12)], times=times)
+            running.wait_for(examples=13)
+            summary = running.stop().summary
+    assert [summary[name] for name in ("joined", "defaulted", "late")] == [13, 0, 0]
