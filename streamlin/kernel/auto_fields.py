@@ -164,11 +164,11 @@ class Fields:
         seats = np.arange(1, self.size + 1)
         self.seats.array[:] = 0
         self.seats.array[chosen, 0] = seats
-        codes = _scramble(np.array([0, *map(self._code, chosen)], np.uint64))
-
-        numbers = seats[self.vocabulary.kinds.array[chosen, 0] == NUMBER]
-        members = [*self._pick_products(codes, numbers), *self._pick_crosses(codes)]
-        self.members: list[Any] = members if self.size > 1 else []  # each term's seats
+        self.members: list[Any] = []  # the seats of each term, in the order of `combine`
+        if self.size > 1:
+            codes = _scramble(np.array([0, *map(self._code, chosen)], np.uint64))
+            numbers = seats[self.vocabulary.kinds.array[chosen, 0] == NUMBER]
+            self.members = [*self._pick_products(codes, numbers), *self._pick_crosses(codes)]
         self.position = Grid(2 * (self.size + 1))
         self.places: p_double = self.position.data
         self.numbers: p_double = self.places + self.size + 1  # the same, but 0 if missing
@@ -187,22 +187,20 @@ class Fields:
         return pairs[:, :2]
 
     def _pick_crosses(self, codes: Any) -> list[Any]:
-        crosses, cuts, salts = [], [], []
-        for index, seed in enumerate(_scramble(np.arange(CROSSES, dtype=np.uint64))):
-            depth = DEPTHS[index % len(DEPTHS)]
-            draws = _scramble(codes + seed)
-            # With fewer fields than the cross is deep, a field comes again and is cut finer.
-            seats = np.resize(np.argsort(draws[1:]) + 1, depth)
-            hashes = _scramble(draws[seats] + np.arange(depth, dtype=np.uint64))
-            crosses.append(seats)
-            salts.append(hashes.sum())
-            # A deep cross is coarse. The shifts keep every place above 0, where casts round down.
-            cuts += [(9.0 / depth, 64 + shift) for shift in hashes / 2.0**64]
-        self.depths = _grid(np.array([len(seats) for seats in crosses], np.int64))
-        self.picks = _grid(np.concatenate(crosses))
-        self.cuts = _grid(np.array(cuts))
-        self.salts = _grid(np.array(salts).view(np.int64))
-        return crosses
+        depths = np.resize(DEPTHS, CROSSES).astype(np.int64)
+        starts = depths.cumsum() - depths
+        crosses = np.repeat(np.arange(CROSSES), depths)
+        steps = np.arange(len(crosses)) - starts[crosses]
+        draws = _scramble(codes + _scramble(np.arange(CROSSES, dtype=np.uint64))[:, None])
+        # With fewer fields than a cross is deep, a field comes again and is cut finer.
+        seats = np.argsort(draws[:, 1:])[crosses, steps % self.size] + 1
+        hashes = _scramble(draws[crosses, seats] + steps.astype(np.uint64))
+        self.depths = _grid(depths)
+        self.picks = _grid(seats)
+        self.salts = _grid(np.add.reduceat(hashes, starts).view(np.int64))
+        # A deep cross is coarse. The shifts keep every place above 0, where casts round down.
+        self.cuts = _grid(np.column_stack([9.0 / depths[crosses], 64 + hashes / 2.0**64]))
+        return np.split(seats, starts[1:])
 
     def state(self) -> dict[str, Any]:
         return {
