@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 9092
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCES := pyproject.toml setup.py constraints.txt $(wildcard streamlin/kernel/*.py streamlin/kernel/*.pxd)
@@ -20,7 +21,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/mypy
 
 kafka: $(VENV)/.installed-test
-	$(BIN)/python -m tests.kafka.broker
+	$(BIN)/python -m tests.kafka.broker $(PORT)
 
 benchmarks: $(VENV)/.installed-test
 	$(INSTALL) vowpalwabbit
