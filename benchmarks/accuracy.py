@@ -94,13 +94,15 @@ def draw_curves(results: list[Result], path: Path) -> None:
     for index, result in enumerate(results, 1):
         axes = figure.add_subplot(lines, 5, index)
         events = np.arange(1, len(result.stream.events) + 1)
+        settled = events > len(events) / 100
         for name, score in result.prompt.items():
             width = 2.5 if name == "streamlin" else 1.2
-            axes.plot(events, score.errors.cumsum() / events, label=name, linewidth=width)
+            means = score.errors.cumsum() / events
+            axes.plot(events[settled], means[settled], label=name, linewidth=width)
         # A peer that diverges runs off the top.
         top = 2 * min(result.prompt[name].error for name in ("river", "vw"))
-        measure = "error so far" if result.stream.classes else "mean absolute error so far"
-        axes.set(title=result.stream.name, xlabel="events", ylabel=measure, ylim=(0, top))
+        label = "error so far" if result.stream.classes else "mean absolute error so far"
+        axes.set(title=result.stream.name, xlabel="events", ylabel=label, ylim=(0, top))
         axes.locator_params(axis="x", nbins=4)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.savefig(path, dpi=90)
