@@ -27,7 +27,7 @@ MODELS: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
 
 
 def errors(
-    stream: Stream, model: Any, partitions: int, batch: int, young: int
+    stream: Stream, model: Any, batch: int, partitions: int, young: int
 ) -> tuple[float, float]:
     """The held-back and the progressive error, as the Spark driver gets them, but with no JVM."""
     order = np.random.default_rng(0).permutation(len(stream.labels))
@@ -58,11 +58,10 @@ def accuracy_rows(given: argparse.Namespace) -> Iterator[list[object]]:
         stream = read_stream(given.streams / f"{name}.csv.gz")
         for kind, (classifier, regressor) in MODELS.items():
             model = classifier() if stream.classes else regressor()
-            alone, *divided = (
-                errors(stream, model, count, given.batch, given.young) for count in (1, *PARTITIONS)
-            )
-            ratios = ([f"{own[i] / alone[i]:.2f}" for own in divided] for i in (0, 1))
-            yield [name, kind, alone[0], *next(ratios), alone[1], " / ".join(next(ratios))]
+            settings = [(1, 0), *((count, YOUNG) for count in PARTITIONS), (8, 0)]
+            alone, *divided = (errors(stream, model, given.batch, *each) for each in settings)
+            ratios = [f"{own[0] / alone[0]:.2f} ({own[1] / alone[1]:.2f})" for own in divided]
+            yield [name, kind, alone[0], *ratios]
 
 
 def cost_row(name: str, model: Any, classes: int, ids: int) -> list[object]:
@@ -92,12 +91,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=Path, help="a folder of NAME.csv.gz; takes minutes")
     parser.add_argument("--batch", type=int, default=1000, help="events in a micro-batch")
-    parser.add_argument("--young", type=int, default=YOUNG, help="events before any are divided")
     given = parser.parse_args()
     if given.streams:
         ratios = [f"{count} partitions" for count in PARTITIONS]
-        header = ["stream", "model", "held back, one process", *ratios]
-        print_table([*header, "progressive, one process", "2 / 8 / 32"], accuracy_rows(given))
+        header = ["stream", "model", "one process", *ratios, "8, from the first event"]
+        print_table(header, accuracy_rows(given))
         return
     cases = [
         ("logistic", sl.LogisticRegression(), 2, 0),

@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 import polars as pl
 from pyspark.streaming.context import StreamingContext
-from pyspark.streaming.listener import StreamingListener
+from pyspark.streaming.dstream import DStream
 from streamlin.connectors.kafka import KafkaSettings
 from streamlin.connectors.spark import SparkRun, topics
 
@@ -52,22 +52,24 @@ def ours(model: Any, frame: Any, folder: Path) -> tuple[Any, float]:
 
 def mllib(spark: Any, points: Any, iterations: int) -> tuple[Floats, float]:
     """The same for the Scala class, which needs no Python, on points that are in memory."""
-    jvm, spans = spark._jvm, queue.Queue[int]()
-
-    class Listener(StreamingListener):
-        def onBatchCompleted(self, batch: Any) -> None:
-            spans.put(batch.batchInfo().processingDelay().get())
-
-    context = StreamingContext(spark.sparkContext, 1)
-    context.addStreamingListener(Listener())
+    jvm, marks = spark._jvm, queue.Queue[float]()
     package = jvm.org.apache.spark.mllib
     learner = package.classification.StreamingLogisticRegressionWithSGD()
     learner.setInitialWeights(package.linalg.Vectors.zeros(FIELDS)).setNumIterations(iterations)
-    learner.trainOn(context._jssc.queueStream(jvm.java.util.LinkedList([points] * BATCHES), True))
+    context = StreamingContext(spark.sparkContext, 0.5)
+    # A stream takes each finished batch out of the cache, so it gets views of the cached points.
+    views = jvm.java.util.LinkedList([points.coalesce(CORES) for _ in range(BATCHES)])
+    batches = context._jssc.queueStream(views, True)
+    # A batch's outputs run in the order in which they were asked for.
+    clock = DStream(batches, context, spark.sparkContext.serializer)
+    clock.foreachRDD(lambda _: marks.put(time.perf_counter()))
+    learner.trainOn(batches)
+    clock.foreachRDD(lambda _: marks.put(time.perf_counter()))
     context.start()
-    taken = [spans.get() for _ in range(BATCHES)]
+    spans = [-marks.get(timeout=300) + marks.get(timeout=300) for _ in range(BATCHES)]
     context.stop(stopSparkContext=False)
-    return np.array(list(learner.latestModel().weights().toArray())), median(taken[WARM_UP:]) / 1000
+    assert points.getStorageLevel().useMemory()
+    return np.array(list(learner.latestModel().weights().toArray())), median(spans[WARM_UP:])
 
 
 def beside_mllib(spark: Any, folder: Path, size: int) -> Iterator[list[object]]:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 # Copies of a model that has hardly begun go separate ways, and lose much in a merge. So until it
 # has learned YOUNG events, a batch that one task can do in a moment is not divided.
-YOUNG = 2_000
+YOUNG = 10_000
 SMALL_BATCH = 100_000
 
 Place = str | os.PathLike[str]
@@ -47,7 +47,7 @@ class SparkRun:
     """Learns one model from a streaming DataFrame, on all of Spark's executors.
 
     Args:
-        model: The learner. If `state` holds a checkpoint, `engine.model` is the saved one instead.
+        model: The learner. If `state` holds a checkpoint, it goes on from there.
         target: The field to predict.
         state: A directory on the driver for checkpoints, which `streamlin serve` can follow.
         name, challengers, keep: As for `Engine`.

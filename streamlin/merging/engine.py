@@ -46,8 +46,8 @@ class MergingEngine(Engine):
         with self._lock:
             for contender, outcome in zip(self._contenders, merged, strict=True):
                 if outcome:
-                    contender.model, contender.scoreboard = outcome
-            self.model = self._first.model
+                    state, contender.scoreboard = outcome
+                    contender.model._restore(state)
             for counts in (copy["counts"] for copy in copies):
                 self._counts.events += counts["events"]
                 self._counts.learned += counts["learned"]
@@ -55,8 +55,8 @@ class MergingEngine(Engine):
                 self._counts.reject_reasons.update(counts["reject_reasons"])
 
 
-def _merged(contender: Contender, trees: list[Tree]) -> tuple[Any, Scoreboard] | None:
-    """The merged model and score, or None for a challenger that drops out."""
+def _merged(contender: Contender, trees: list[Tree]) -> tuple[Tree, Scoreboard] | None:
+    """The merged model's state and score, or None for a challenger that drops out."""
     models = [store.revive(tree["model"]) for tree in trees]
     try:
         model = merge(models, contender.model)
@@ -71,7 +71,7 @@ def _merged(contender: Contender, trees: list[Tree]) -> tuple[Any, Scoreboard] |
     for own, tree in zip(models, trees, strict=True):
         index = _places(own.classes, model.classes)
         scoreboard.add(Scoreboard.restore(tree["metrics"]), contender.scoreboard, index)
-    return model, scoreboard
+    return model._state(), scoreboard
 
 
 def _places(own: list[Any], merged: list[Any]) -> list[int]:

@@ -46,7 +46,7 @@ def finish(run, frame):
         return run.engine.summary()
 
 
-def test_least_squares_on_a_topic_equals_one_process(SparkRun, kafka, topic_of, tmp_path):
+def test_least_squares_on_a_topic_equals_one_process(SparkRun, kafka, topic_of, tmp_path, divided):
     events = [event | {"label": event["x0"] - 2 * event["x3"]} for event in examples(6000)]
     topic = kafka.topic(partitions=3)
     kafka.produce(topic, events, partition=None)
@@ -94,6 +94,14 @@ def test_a_batch_that_spark_replays_is_not_learned_twice(SparkRun, kafka, topic_
     shutil.rmtree(tmp_path / "spark")
     with pytest.raises(sl.StateError, match="another Spark checkpoint"):
         finish(SparkRun(sl.Perceptron(), "label", tmp_path), topic_of(topic))
+
+
+def test_a_young_model_learns_a_small_batch_in_one_task(SparkRun, spark, tmp_path):
+    # Merged, each copy would have erred on its first event.
+    frame = in_partitions(spark, *[[{"x": 1, "label": True}] * 5] * 3)
+    with SparkRun(sl.Perceptron(), "label", tmp_path) as run:
+        run.learn_batch(frame, 0)
+        assert run.engine.model.n_updates == 1
 
 
 def test_a_gap_in_the_batches_is_refused_unless_accepted(SparkRun, spark, tmp_path):

@@ -102,7 +102,7 @@ def test_killing_an_executor_and_then_the_driver_leaves_the_counts_exact(kafka, 
     arguments = kafka.url(topic), "--batch-size=8000", "--rejects=bad.jsonl", "--save=model"
 
     with Submitted(tmp_path, TWO_EXECUTORS, *arguments, "--every=1ms") as job:
-        wait_until(lambda: job.learned() > 10_000, PATIENCE)
+        wait_until(lambda: job.learned() > 20_000, PATIENCE)
         executors = job.running("CoarseGrainedExecutorBackend")
         assert len(executors) == 2
         wait_until(lambda: next(filter(is_learning, executors), None), PATIENCE).kill()
