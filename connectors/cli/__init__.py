@@ -20,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 2 for wrong usage or configuration, and 1 for any other failure."""
     # No learner calls BLAS on more than a small matrix, and its idle threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.stderr is None:  # closed; a file that took its descriptor would get libraries' logs
+        sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log_to_stderr()
     try:

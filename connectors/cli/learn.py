@@ -2,8 +2,10 @@
 
 import logging
 import re
+import shutil
 import zlib
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +22,7 @@ from streamlin.connectors.run.loop import Run, RunSettings
 from streamlin.connectors.run.spelling import meaning
 from streamlin.connectors.stream import Source, Transaction, UsageError
 
+from streamlin.checkpoints import number_of
 from streamlin.engine import Engine
 from streamlin.errors import InputError
 from streamlin.labels import as_number
@@ -32,15 +35,13 @@ DEFAULT_STATES = Path("streamlin-state")
 
 def learn(given: SimpleNamespace) -> None:
     check_run_options(given)
-    if given.features:  # the model knows its fields by their names inside that object
-        given.categorical = [name.removeprefix(f"{given.features}.") for name in given.categorical]
+    given.categorical = list(map(Fields(features=given.features).within, given.categorical))
     initial, tree = read_model(given.init) if given.init else (None, {})
     models = choose_models(given, initial)
-    settings = _settings(given, next(iter(models.values())), Fields.saved_in(tree).inputs)
     on_kafka = kafka.is_kafka(given.source[0])
     address = given.listen or (USUAL_ADDRESS if on_kafka else "off")
     with ExitStack() as stack:
-        run = _assemble(stack, given, models, settings)
+        run = _assemble(stack, given, models, Fields.saved_in(tree))
         server = None
         if address != "off":
             from streamlin.connectors.http import listen
@@ -79,12 +80,26 @@ def _settings(given: SimpleNamespace, model: Model, inputs: tuple[str, ...]) -> 
         checkpoint_at_start=given.start != "earliest",
         accept_rejects=given.accept_rejects,
         accept_missing_fields=given.accept_missing_fields,
+        replaces_files=places.any_has_content([given.output, given.rejects]),
     )
 
 
+def _carry_over(settings: RunSettings, earlier: Fields, unignored: tuple[str, ...]) -> RunSettings:
+    """A field that was kept from a model, perhaps as it gives the label away, stays out."""
+    fields = settings.fields
+    names = earlier.left_out_of(replace(fields, ignore=(*fields.ignore, *unignored)))
+    if names:
+        listed = ", ".join(map(repr, names))
+        log.info("Ignoring %s, as the model's last run did; --unignore undoes that", listed)
+    fields = replace(fields, ignore=(*fields.ignore, *names))
+    return replace(settings, fields=fields, optional=(*settings.optional, *names))
+
+
 def _assemble(
-    stack: ExitStack, given: SimpleNamespace, models: dict[str, Model], settings: RunSettings
+    stack: ExitStack, given: SimpleNamespace, models: dict[str, Model], earlier: Fields
 ) -> Run:
+    name, model = next(iter(models.items()))
+    settings = _settings(given, model, earlier.inputs)
     source = places.open_source(given.source, settings.fields, given)
     labels = None
     if set(given.labels) - set(given.source):
@@ -94,7 +109,14 @@ def _assemble(
         transaction = kafka.open_transaction(places.kafka_settings(given))
         stack.callback(transaction.close)
     sinks = [places.open_sink(place, given, transaction) for place in (given.output, given.rejects)]
-    engine = stack.enter_context(_open_engine(given, models, source, labels, transaction))
+    state = Path(given.state) if given.state else _default_state(given, name)
+    ours = state and not (given.state or state.exists())
+    engine = stack.enter_context(_open_engine(given, models, state, source, labels, transaction))
+    if state and ours:
+        stack.callback(_remove_if_unused, state)
+    if engine.positions:  # its target is this run's, perhaps under another name
+        earlier = replace(Fields.saved_in({"positions": engine.positions}), target=None)
+    settings = _carry_over(settings, earlier, given.unignore)
     kind = Run
     if given.wait:
         from streamlin.connectors.labels import LateLabels
@@ -109,12 +131,12 @@ def _assemble(
 def _open_engine(
     given: SimpleNamespace,
     models: dict[str, Model],
+    state: Path | None,
     source: Source,
     labels: Source | None,
     transaction: Transaction | None,
 ) -> Engine:
     (name, model), *challengers = models.items()
-    state = _state_directory(given, name)
     identity = {"source": source.identity, "target": given.target, "--features": given.features}
     if given.wait:
         identity |= {"--labels": labels and labels.identity, "--id": given.id, "--time": given.time}
@@ -151,9 +173,7 @@ def _open_engine(
     return engine
 
 
-def _state_directory(given: SimpleNamespace, model: str) -> Path | None:
-    if given.state:
-        return Path(given.state)
+def _default_state(given: SimpleNamespace, model: str) -> Path | None:
     if given.no_state or not kafka.is_kafka(given.source[0]):
         return None
     name = ".".join(["+".join(kafka.parse_address(given.source).topics), given.target, model])
@@ -161,6 +181,14 @@ def _state_directory(given: SimpleNamespace, model: str) -> Path | None:
     if safe != name:
         safe += f".{zlib.crc32(name.encode(errors='replace')):08x}"
     return DEFAULT_STATES / safe
+
+
+def _remove_if_unused(state: Path) -> None:
+    """Call it while the state is locked."""
+    with suppress(OSError):
+        if not any(number_of(path.name) for path in state.iterdir()):
+            shutil.rmtree(state)
+            state.parent.rmdir()
 
 
 def _default_label(given: SimpleNamespace, model: Model) -> Any:

@@ -104,6 +104,7 @@ learning = together(
     ),
     option("--challenger", "MODEL", "Train and score this model too. Repeatable.", multiple=True),
     option("--init", "MODEL", "Start from a saved model or a state directory."),
+    option("--unignore", "FIELD", "Use a field that an earlier run left out.", multiple=True),
 )
 late_labels = together(
     option("--labels", "SOURCE", "Where labels arrive, after their events.", multiple=True),

@@ -3,7 +3,7 @@
 import os
 import stat
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -66,6 +66,13 @@ def open_sink(
     return transaction.sink(place) if transaction else kafka.open_sink(place, kafka_settings(given))
 
 
+def any_has_content(places: Iterable[str | None]) -> bool:
+    paths = (
+        Path(place) for place in places if place and place != "-" and not kafka.is_kafka(place)
+    )
+    return any(path.is_file() and path.stat().st_size for path in paths)
+
+
 def check_destinations(written: Mapping[str, str | None], read: Sequence[str]) -> None:
     """Refuse, before anything is learned or emptied, what could not or must not be written."""
     taken = {mark: "the run reads it" for place in read for mark in _marks(place, descriptor=0)}
@@ -82,6 +89,10 @@ def check_destinations(written: Mapping[str, str | None], read: Sequence[str]) -
 
 def _marks(place: str, descriptor: int) -> set[object]:
     """What two names of one topic or file have in common, whatever links lie between."""
+    if "://" in place and not kafka.is_kafka(place):  # not quoted, as it may hold a password
+        raise UsageError(
+            "the only kind of address that is read or written is kafka://host:port/topic"
+        )
     if kafka.is_kafka(place):
         address = kafka.parse_address([place])
         servers = address.servers.replace("localhost:", "127.0.0.1:").split(",")

@@ -30,7 +30,7 @@ def predict(given: SimpleNamespace) -> None:
         saved,
         target=asked.target or saved.target,
         id=asked.id or saved.id,
-        features=asked.features or saved.features,
+        features=saved.features if asked.features is None else asked.features or None,
         ignore=(*asked.ignore, *saved.ignore),
         categorical=model.categorical or (),
     )
@@ -40,6 +40,7 @@ def predict(given: SimpleNamespace) -> None:
         optional=tuple(fields.options().keys() - (asked.options().keys() - {asked.target})),
         accept_rejects=given.accept_rejects,
         accept_missing_fields=given.accept_missing_fields,
+        replaces_files=places.any_has_content(written.values()),
     )
     source = places.open_source(given.source, replace(fields, target=asked.target), given)
     sinks = [places.open_sink(place, given) for place in written.values()]

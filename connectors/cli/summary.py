@@ -49,6 +49,8 @@ def describe(run: Run, summary: Mapping[str, Any], read: int, seconds: float) ->
     yield f"{', '.join(counts)}{since} in {seconds:,.1f} s ({read / seconds:,.0f} events/s)"
     if "pending" in summary:
         joins = ", ".join(f"{summary[key]:,} {key}" for key in JOIN_COUNTS)
+        if summary["held"]:
+            joins += f"; {summary['held']:,} of the joined are learned when their wait ends"
         delay = summary["label_delay"]["mean"]
         yield f"Labels: {joins}" + ("" if delay is None else f"; mean delay {delay:,.1f} s")
     if summary["scored"]:

@@ -32,13 +32,13 @@ class Committer:
         self._due = time.monotonic() + every
         self._writing: tuple[Future[None], Position] | None = None
         self._committed = engine.summary()
+        self._saved = engine.positions or {"source": None, "sinks": {}}
 
     def start(self) -> None:
         """Open the source and the sinks where the last checkpoint left them."""
-        saved = self._engine.positions or {"source": None, "sinks": {}}
-        self._source.start(saved["source"])
+        self._source.start(self._saved["source"])
         for name, sink in self._sinks.items():
-            sink.start(saved["sinks"].get(name))
+            sink.start(self._saved["sinks"].get(name))
 
     @property
     def due(self) -> bool:
@@ -64,6 +64,9 @@ class Committer:
         if self._engine.state is None:
             return
         position = self._source.position()
+        # A run that leaves a file out must not make the next one start that file afresh.
+        earlier = self._saved["sinks"]
+        confirmed = earlier | {name: at for name, at in confirmed.items() if at is not None}
         positions = {"source": position, "sinks": confirmed, **notes}
         if self._transaction or not routine:
             commit = self._transaction.commit if self._transaction else None

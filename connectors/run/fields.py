@@ -11,10 +11,11 @@ from streamlin.connectors.files.settings import find_column, is_position, plain_
 from streamlin.connectors.run import paths
 from streamlin.connectors.stream import Batch, Reject, UsageError
 
-from streamlin.table import Column, Event, SparseTable, Table, events_of
+from streamlin.table import Column, Event, Rows, SparseTable, Table, events_of
 
 SAMPLED_EVENTS = 100  # of each batch, for the names that a missing field may have meant
 MOST_NAMES = 10_000
+SHOWN_NAMES = 12
 SEARCHED_EVENTS = 100_000  # after which a field that none of them had is no longer sought
 SEARCHED_IF_OPTIONAL = 1_000
 
@@ -47,10 +48,23 @@ class Fields:
         }
 
     @property
+    def roles(self) -> tuple[str | None, ...]:
+        return self.target, self.weight, self.id, self.time
+
+    @property
     def removed(self) -> list[str]:
         """The fields that the model must not see."""
-        names = (self.target, self.weight, self.id, self.time, *self.ignore)
-        return [name for name in dict.fromkeys(names) if name is not None]
+        return [name for name in dict.fromkeys((*self.roles, *self.ignore)) if name is not None]
+
+    def left_out_of(self, later: "Fields") -> tuple[str, ...]:
+        """What this run kept from its model, and a later run of that model does not name."""
+        named = {plain_name(later.within(name)) for name in (*later.removed, later.features or "")}
+        names = map(self.within, self.removed)
+        return tuple(name for name in names if plain_name(name) not in named)
+
+    def within(self, name: str) -> str:
+        """A field's name inside the object of the features, which is how the model knows it."""
+        return name.removeprefix(f"{self.features}.") if self.features else name
 
     def options(self) -> dict[str, str]:
         """The option that names each field."""
@@ -110,8 +124,7 @@ class Splitter:
     def as_spelled(self) -> Fields:
         """The same fields under the names that the source has for them."""
         fields, spelled = self.fields, self.spelled
-        roles = (fields.target, fields.weight, fields.id, fields.time)
-        target, weight, id, time = (name and spelled.get(name, name) for name in roles)
+        target, weight, id, time = (name and spelled.get(name, name) for name in fields.roles)
         ignore = tuple(spelled.get(name, name) for name in fields.ignore)
         return replace(fields, target=target, weight=weight, id=id, time=time, ignore=ignore)
 
@@ -126,8 +139,7 @@ class Splitter:
             if self._sought and self.searched < enough:
                 self._seek(events)
             batch, taken = self._split_events(batch, events)
-        fields = self.fields
-        roles = (fields.target, fields.weight, fields.id, fields.time)
+        roles = self.fields.roles
         return Examples(batch, *(None if name is None else taken[name] for name in roles))
 
     def _reaches_inside(self, table: Table) -> bool:
@@ -153,9 +165,9 @@ class Splitter:
                     taken[name] = table.columns[column]
                     columns.pop(column, None)
             elif name not in self._optional and (name in self._sought or option != "--ignore"):
-                self._names = dict.fromkeys(names)
+                problem = f"{option}: {path} does not have the field {name!r}"
                 advice = "; without a header, give the column's number" * (option == "--target")
-                raise UsageError(self.complaint(name, f"{path} does not have") + advice)
+                raise UsageError(f"{problem} ({hint_at_columns(name, table)}){advice}")
         return Table(columns, len(table)), taken
 
     def _split_sparse(self, batch: Batch, table: SparseTable) -> Examples:
@@ -226,8 +238,20 @@ def hint(name: str, known: Iterable[str]) -> str:
     near += [plain for plain in names if plain.endswith(f".{plain_name(name)}")][:3]
     if near:
         return f"nearest: {', '.join(repr(names[plain]) for plain in dict.fromkeys(near))}"
-    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
-    return f"there are: {', '.join(map(repr, islice(names.values(), 12))) or 'none'}{more}"
+    more = f" and {len(names) - SHOWN_NAMES:,} more" if len(names) > SHOWN_NAMES else ""
+    return f"there are: {', '.join(map(repr, islice(names.values(), SHOWN_NAMES))) or 'none'}{more}"
+
+
+def hint_at_columns(name: str, rows: Rows) -> str:
+    """The same for the first of some rows. Columns that have only numbers show their values."""
+    first = next(iter(events_of(rows)), {})
+    names = list(map(str, rows.columns if isinstance(rows, Table) else first))
+    if not (first and all(map(is_position, names))):
+        return hint(name, names)
+    shown = [f"{column}: {first.get(column)!r:.24}" for column in names]
+    if len(shown) > SHOWN_NAMES:
+        shown[SHOWN_NAMES // 2 : -SHOWN_NAMES // 2] = ["..."]
+    return f"the first row has {', '.join(shown)}"
 
 
 def _inner(message: Event, path: str) -> Any:

@@ -43,4 +43,5 @@ class LateRun(Run):
         answers = self.source.release()
         if self._output and len(answers.outcomes):
             where = answers.partitions, answers.offsets
-            self._output.write(self._predictions.records(answers.outcomes, *where, answers.ids))
+            records = self._predictions.records(answers.outcomes, *where, answers.ids)
+            self._write(self._output, records)

@@ -9,12 +9,12 @@ from typing import Any
 
 from river.base import Regressor
 from streamlin.connectors.run.commits import Committer
-from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint
+from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint, hint_at_columns
 from streamlin.connectors.run.findings import Findings
 from streamlin.connectors.run.guards import FieldGuard, Guard, RejectGuard
 from streamlin.connectors.run.records import Predictions, reject_record
 from streamlin.connectors.run.spelling import Spellings, refuse_unfit
-from streamlin.connectors.stream import Batch, Reject, Sink, Source, Transaction, UsageError
+from streamlin.connectors.stream import Batch, Record, Reject, Sink, Source, Transaction, UsageError
 
 from streamlin.engine import Engine
 from streamlin.errors import InputError, TaskError
@@ -34,6 +34,7 @@ class RunSettings:
     checkpoint_at_start: bool = False  # where the start, such as "latest", cannot be found again
     accept_rejects: bool = False
     accept_missing_fields: bool = False
+    replaces_files: bool = False  # so results wait until every named field has been found
 
 
 class Run:
@@ -58,6 +59,8 @@ class Run:
         self._predictions = Predictions(engine.model, engine.default_label)
         self._rejects = rejects
         sinks = {name: sink for name, sink in [("output", output), ("rejects", rejects)] if sink}
+        self._unsent: list[tuple[Sink, list[Record]]] = []
+        self._checks: list[Guard] = []
         self._committer = Committer(engine, source, sinks, settings.checkpoint_every, transaction)
         self.resumed = engine.summary()["events"] > 0
         self._before = Fields.saved_in({"positions": engine.positions})
@@ -70,10 +73,11 @@ class Run:
 
     def run(self, stop: threading.Event) -> None:
         """Go on until the source ends or `stop` is set, and commit. An error commits nothing."""
-        guards = self._guards()
+        guards = self._checks = self._guards()
         try:
             while not (stop.is_set() or self.source.finished):
                 self._step()
+                self._send()
                 for guard in guards:
                     guard.check(ending=False)
                 if self._committer.due and not any(guard.holds_back for guard in guards):
@@ -110,6 +114,17 @@ class Run:
     def _commit(self, routine: bool = False) -> None:
         self._committer.commit(self.fields.note(), routine)
 
+    def _write(self, sink: Sink, records: list[Record]) -> None:
+        self._unsent.append((sink, records))
+        self._send()
+
+    def _send(self) -> None:
+        doubts = (guard.doubtful for guard in self._checks if isinstance(guard, FieldGuard))
+        if not (self._settings.replaces_files and any(doubts)):
+            for sink, records in self._unsent:
+                sink.write(records)
+            self._unsent.clear()
+
     def _step(self) -> None:
         for batch in self.source.poll(POLL_SECONDS):
             examples = self._read(self.splitter, batch)
@@ -118,7 +133,7 @@ class Run:
             outcomes = self.engine.process(batch.rows, examples.labels, examples.weights)
             if self._output:
                 where = repeat(batch.partition), batch.offsets
-                self._output.write(self._predictions.records(outcomes, *where, examples.ids))
+                self._write(self._output, self._predictions.records(outcomes, *where, examples.ids))
             self._turn_away(batch, outcomes.rejects)
 
     def _read(self, splitter: Splitter, batch: Batch) -> Examples:
@@ -129,9 +144,8 @@ class Run:
         if not self._settings.learn:
             examples.labels = examples.weights = None
         elif examples.labels is None and fields.target is None and len(batch.rows):
-            rows: Any = batch.rows
-            names = map(str, rows.columns if isinstance(rows, Table) else rows[0])
-            raise UsageError(f"--target must name the field to predict ({hint('', names)})")
+            choices = hint_at_columns("", batch.rows)
+            raise UsageError(f"--target must name the field to predict ({choices})")
         if examples.labels is not None and self._classes is not None:
             if fields.target not in fields.categorical:
                 examples.labels = self.spellings.unify(examples.labels)
@@ -166,6 +180,7 @@ class Run:
             rejects.sort(key=lambda reject: reject.offset)
             self.findings.note_rejects(batch.partition, rejects)
             if self._rejects:
-                self._rejects.write([reject_record(batch.partition, reject) for reject in rejects])
+                records = [reject_record(batch.partition, reject) for reject in rejects]
+                self._write(self._rejects, records)
         if not self._settings.accept_rejects:
             self._reject_guard.note(batch.partition, batch.offsets, rejects)

@@ -64,10 +64,31 @@ def test_a_run_that_learns_nothing_leaves_the_saved_model(folder):
     assert (folder / "m").read_bytes() == saved
 
 
-def test_a_wrong_option_does_not_empty_the_output_of_the_last_run(folder):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "orders.csv --target retruned --output",
+        "orders.jsonl --target retruned --output",
+        "orders.jsonl --target retruned --rejects",
+        "orders.jsonl --target returned --ignore prize --output",
+        "orders.csv --target retruned --labels orders.jsonl --id order_id --wait 1m --output",
+    ],
+)
+def test_a_wrong_option_does_not_empty_the_results_of_the_last_run(folder, arguments):
+    with (folder / "orders.jsonl").open("a") as file:
+        file.write("junk\n")
     (folder / "out.jsonl").write_text("precious\n")
-    fail("run orders.csv --target retruned --output out.jsonl")
+    fail(f"run {arguments} out.jsonl")
     assert (folder / "out.jsonl").read_text() == "precious\n"
+
+
+@pytest.mark.parametrize("target", ["", "--target label"])
+def test_columns_without_names_are_shown_by_their_values(folder, target):
+    (folder / "bare.csv").write_text("".join(f"{'1.5,' * 29}{k % 2}\n" for k in range(9)))
+    line = fail(f"run bare.csv {target}")
+    assert "the first row has 1: 1.5, 2: 1.5" in line
+    assert "..., 25: 1.5" in line
+    assert "30: 0" in line
 
 
 def test_a_file_that_is_no_model():
@@ -86,8 +107,16 @@ def test_a_port_in_use():
         assert str(port) in fail(f"{RUN} --listen 127.0.0.1:{port}", status=1)
 
 
-def test_a_secret_given_wrongly_is_not_repeated():
-    assert "hunter2" not in fail(f"{RUN} --kafka hunter2")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        f"{RUN} --kafka hunter2",
+        f"{RUN} --output Kafka://me:hunter2@127.0.0.1:9/t",
+        "run kafka+ssl://me:hunter2@127.0.0.1:9/t --target y",
+    ],
+)
+def test_a_secret_given_wrongly_is_not_repeated(arguments):
+    assert "hunter2" not in fail(arguments)
 
 
 def test_a_hostile_field_name_stays_text():

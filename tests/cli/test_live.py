@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -14,7 +15,7 @@ import urllib.request
 import pytest
 
 import streamlin as sl
-from tests.cli.command import as_lines, fail, orders, start, succeed, summary
+from tests.cli.command import COMMAND, as_lines, environment, fail, orders, start, succeed, summary
 
 
 @contextlib.contextmanager
@@ -118,6 +119,12 @@ def test_a_reader_that_leaves_ends_the_command_without_a_traceback(folder):
         assert "Traceback" not in process.stderr.read()
 
 
+def test_a_run_needs_no_standard_error():
+    script = f"{shlex.join(COMMAND)} run orders.csv --target returned --save m --json 2>&-"
+    printed = subprocess.check_output(["sh", "-c", script], env=environment())
+    assert json.loads(printed)["learned"] == 300
+
+
 def test_help_loads_nothing_heavy():
     script = "import sys, streamlin.connectors.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
@@ -136,6 +143,11 @@ def test_a_topic_gives_the_run_of_the_file_and_keeps_state_by_default(kafka, fol
     assert [path.name for path in (folder / "streamlin-state").iterdir()] == [
         f"{topic}.returned.auto"
     ]
+
+
+def test_a_failed_start_leaves_no_state_behind(kafka, folder):
+    assert "does not exist" in fail(f"run {kafka.url('absent')} --target y --listen off", status=1)
+    assert not (folder / "streamlin-state").exists()
 
 
 def test_a_live_topic_without_the_target_ends_by_itself(kafka):

@@ -221,3 +221,45 @@ def test_late_labels_among_the_events_for_a_regressor():
     assert [(r["id"], type(r["prediction"])) for r in records(done.stdout)] == [
         (key, float) for key in range(1, 6)
     ]
+
+
+@pytest.mark.parametrize("going_on", ["--init m", "--state state"])
+def test_fields_left_out_stay_out_until_they_are_asked_for(folder, going_on):
+    events = [{"after": each | {"refund": each["returned"], "w": 2}} for each in orders()]
+    command = "run log.jsonl --features after --target returned --save m"
+
+    def fields_learned(count, options):
+        (folder / "log.jsonl").write_text(as_lines(events[:count]))
+        succeed(f"{command} {options}")
+        return {name.partition("=")[0] for name, _, _ in sl.load("m").heaviest(1000)}
+
+    known = fields_learned(100, "--ignore after.refund --id order_id --weight w --state state")
+    assert known.isdisjoint({"refund", "order_id", "w"})
+    assert fields_learned(150, going_on).isdisjoint({"refund", "order_id", "w"})
+    assert fields_learned(200, going_on).isdisjoint({"refund", "order_id", "w"})
+    later = fields_learned(300, f"{going_on} --unignore refund")
+    assert later & {"refund", "order_id", "w"} == {"refund"}
+
+
+def test_a_resumed_run_without_the_output_does_not_cost_it_its_records(folder):
+    events = list(orders(30))
+    for count, output in (10, "--output out"), (20, ""), (25, "--output -"), (30, "--output out"):
+        (folder / "log.jsonl").write_text(as_lines(events[:count]))
+        succeed(f"run log.jsonl --target returned --state state {output}")
+    offsets = [record["offset"] for record in records((folder / "out").read_text())]
+    assert offsets == [*range(1, 11), *range(26, 31)]
+
+
+def test_results_that_waited_for_the_first_label_all_replace_the_old_file(folder):
+    (folder / "early.jsonl").write_text('{"price": 1}\n' * 5)
+    (folder / "out").write_text("old\n")
+    succeed("run early.jsonl orders.jsonl --target returned --output out")
+    offsets = [record["offset"] for record in records((folder / "out").read_text())]
+    assert offsets == [*range(1, 6), *range(1, 301)]
+
+
+def test_a_model_of_envelopes_predicts_bare_events():
+    wrapped = as_lines({"after": event} for event in orders())
+    succeed("run - --features after --target returned --id order_id --save m", wrapped)
+    bare = succeed(["predict", "m", "-", "--features", ""], as_lines(orders()))
+    assert bare == succeed("predict m -", wrapped)
