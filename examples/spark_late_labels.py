@@ -7,7 +7,7 @@ spark-submit --packages org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0 \
 import sys
 from datetime import timedelta
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession, functions
 from streamlin.connectors.spark import SparkRun
 
 import streamlin as sl
@@ -20,15 +20,20 @@ def with_labels(views: DataFrame, clicks: DataFrame) -> DataFrame:
         .selectExpr("view", "shown", "get_json_object(view, '$.id') AS id")
         .withWatermark("shown", "1 minute")
     )
-    clicks = (
-        clicks.selectExpr("get_json_object(string(value), '$.id') AS of", "timestamp AS at")
-        .withWatermark("at", "31 minutes")
-        .dropDuplicatesWithinWatermark(["of"])
-    )
+    clicks = clicks.selectExpr(
+        "get_json_object(string(value), '$.id') AS of", "timestamp AS at"
+    ).withWatermark("at", "1 minute")
     in_time = clicks.at.between(views.shown, views.shown + timedelta(minutes=30))
     joined = views.join(clicks, (views.id == clicks.of) & in_time, "leftOuter")
-    message = """concat('{"view":', view, ',"clicked":', string(at IS NOT NULL), '}') AS value"""
-    return joined.selectExpr(message)
+    # The join gives a click at once, and its absence 30 minutes later. Grouping holds both back
+    # until the wait is over, so the model sees the true rate, and repeated clicks count once.
+    settled = (
+        joined.selectExpr("view", "shown", "at IS NOT NULL AS clicked")
+        .groupBy(functions.window("shown", "1 minute"), "view")
+        .agg(functions.max("clicked").alias("clicked"))
+    )
+    message = """concat('{"view":', view, ',"clicked":', string(clicked), '}') AS value"""
+    return settled.selectExpr(message)
 
 
 if __name__ == "__main__":

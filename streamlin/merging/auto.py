@@ -9,12 +9,15 @@ from streamlin.kernel.auto import EXPERTS
 from streamlin.kernel.auto_encoder import KNOTS
 from streamlin.kernel.auto_terms import AVERAGE, LATEST, WEAR
 from streamlin.kernel.vocabulary import CATEGORY, NUMBER, Vocabulary
-from streamlin.learners.base import Model
+from streamlin.learners.base import Model, Regressor
 from streamlin.merging.layout import Array, Layout, Part
-from streamlin.merging.pooling import COMPANY, Pool, merge_scalers
+from streamlin.merging.pooling import Pool, merge_scalers
 
 MOST_WEAR = 0.98  # as in kernel/auto_terms.py
 FIRST_LABELS = 5  # as in kernel/auto.py
+# The progress of a binary model's weight per unit of the root of its curvature, if all of an
+# event's terms move with it. Too high only makes a merge cautious; too low makes it overshoot.
+PACE = 32.0
 
 
 def merge_auto(merged: Model, layout: Layout) -> Tree:
@@ -24,12 +27,14 @@ def merge_auto(merged: Model, layout: Layout) -> Tree:
     levels = [part.state["level"] for part in layout.parts]
     level = float(levels[0] + shares @ np.subtract(levels, levels[0]))
     placers = [_Placer(merged, part, level) for part in [layout.base, *layout.parts]]
+    # A regressor's curvature is counted at a quarter, and many classes take double steps.
+    pace = PACE * (4 if isinstance(merged, Regressor) else min(len(lead.columns), 2))
     labels = layout.base.state["first_labels"]
     labels = labels + [
         y for part in layout.parts for y in part.state["first_labels"][len(labels) :]
     ]
     return {
-        **{name: _merge_terms(name, layout, placers) for name in encoder.families()},
+        **{name: _merge_terms(name, layout, placers, pace) for name in encoder.families()},
         "scaler": merge_scalers(layout.inner("scaler")),
         "fields": _merge_fields(merged, layout.inner("fields")),
         "steady": _merge_blends(layout.inner("steady"), intercept=EXPERTS),
@@ -86,7 +91,7 @@ def _ranks(chosen: Array) -> Array:
     return np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1)
 
 
-def _merge_terms(family: str, layout: Layout, placers: list[_Placer]) -> Tree:
+def _merge_terms(family: str, layout: Layout, placers: list[_Placer], pace: float) -> Tree:
     rows = [placer.rows(family) for placer in placers]
     used = np.unique(
         np.concatenate([np.arange(int(family == "plain")), *rows])
@@ -105,7 +110,7 @@ def _merge_terms(family: str, layout: Layout, placers: list[_Placer]) -> Tree:
         moves = cells[:WEAR] - start[:WEAR]
         # Wear stops at its limit, and then no longer tells how much a weight has seen.
         evidence = np.where(start[WEAR] < MOST_WEAR, news, share * (moves[LATEST] != 0))
-        progress = np.where(cells[WEAR] < MOST_WEAR, COMPANY * (grown - roots), np.inf)
+        progress = np.where(cells[WEAR] < MOST_WEAR, pace * (grown - roots), np.inf)
         latest.add(moves[LATEST], evidence, progress)
         means.add(moves, evidence)
     merged = start.copy()

@@ -15,7 +15,7 @@ from streamlin.learners.base import Regressor
 from streamlin.learners.perceptrons import Perceptron
 from streamlin.learners.rules import FTRL
 from streamlin.merging.layout import Array, Layout, Part
-from streamlin.merging.pooling import COMPANY, Pool, merge_scalers
+from streamlin.merging.pooling import Pool, merge_scalers
 
 # A weight learned on a narrow range of a feature says little about a much wider one.
 MOST_STRETCH = 4.0
@@ -42,7 +42,9 @@ def merge_gradient(model: Any, layout: Layout) -> Tree:
             rate = model.optimizer.alpha if "sums" in state else model.optimizer.lr
             grown = np.sqrt(part.by_cell(part.state["squares"]))
             evidence = np.maximum(grown - roots, 0) * (grown + roots) * part.met
-            progress = COMPANY * rate * np.maximum(grown - roots, 0) / layout.usual_weight
+            # At worst an event's weights all move together, and arrive as many times sooner.
+            company = evidence.sum(axis=0) / np.maximum(evidence[0], 1e-100)
+            progress = 2 * company * rate * np.maximum(grown - roots, 0) / layout.usual_weight
         pool.add(move, evidence, progress)
     weights = start + pool.move(shrinking)
 

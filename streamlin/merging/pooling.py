@@ -7,9 +7,6 @@ from streamlin.kernel.rescaling import rescaled
 from streamlin.kernel.scaler import COUNT, MEAN, SQUARES, SUM, SUM_SQUARES
 from streamlin.merging.layout import Array, Layout
 
-# The weights of an event move together, so each arrives this many times sooner than it would alone.
-COMPANY = 8.0
-
 
 class Pool:
     """Makes one move of each weight from the moves that several models made.

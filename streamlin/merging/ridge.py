@@ -21,10 +21,10 @@ def merge_ridge(layout: Layout, forget: float) -> Tree:
     # Seen from the sum, the past is a small matrix that can be subtracted with no loss of digits.
     past = _root(layout.base)
     seen = np.linalg.solve(root.T[::-1, ::-1], past[:, :size].T[::-1])[::-1]
-    try:
-        lower = np.linalg.cholesky(np.eye(size) - copies * seen @ seen.T)
-    except np.linalg.LinAlgError:
-        raise ValueError("a model was not copied from base: it lacks base's events") from None
+    values, vectors = np.linalg.eigh(np.eye(size) - copies * seen @ seen.T)
+    # At least this share of the sum is left, unless a wild value has swamped all digits.
+    values = values.clip(min=1 - copies / max(fades.sum(), 1e-300))
+    lower = np.linalg.cholesky(vectors * values @ vectors.T)
     right = np.linalg.solve(lower, right - copies * seen @ past[:, size])
     root = lower.T @ root
     pivots = root.diagonal()[:, None]

@@ -10,6 +10,7 @@ import river.naive_bayes
 import streamlin as sl
 from streamlin import archive, store
 from streamlin.kernel.scaler import COUNT, FACTOR, MEAN
+from tests.learners import zoo
 
 BINARY = {
     "perceptron": sl.Perceptron,
@@ -242,20 +243,51 @@ def test_the_cap_on_features_holds(kind):
     assert error(merged, source(300, 99)) < 0.05
 
 
-def test_many_short_rounds_do_not_overshoot_on_features_that_move_together():
+@pytest.mark.parametrize("kind", [sl.LogisticRegression, sl.AutoClassifier, sl.AutoRegressor])
+def test_short_shares_do_not_overshoot_on_features_that_move_together(kind):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(42_000, 1)) + 0.1 * rng.normal(size=(42_000, 100))
-    y = X[:, 0] + rng.normal(size=len(X)) > 0
-    for model in (sl.LogisticRegression(), sl.AutoClassifier()):
-        alone = copy.deepcopy(model)
-        alone.learn_many(X[2000:], y[2000:])
-        for batch in np.split(np.arange(2000, len(X)), 25):
-            copies = [copy.deepcopy(model) for _ in range(16)]
-            for twin, rows in zip(copies, np.split(batch, 16), strict=True):
-                twin.learn_many(X[rows], y[rows])
-            model = sl.merge(copies, model)
-        errors = [np.mean(m.predict_many(X[:2000]) != y[:2000]) for m in (model, alone)]
-        assert errors[0] < 1.1 * errors[1]
+    X = rng.normal(size=(17_000, 1)) + 0.1 * rng.normal(size=(17_000, 100))
+    y = X[:, 0] + rng.normal(size=len(X))
+    y = y if kind is sl.AutoRegressor else y > 0
+
+    def loss(model):
+        if kind is sl.AutoRegressor:
+            return np.abs(model.predict_many(X[:1000]) - y[:1000]).mean()
+        return -np.log(model.predict_proba_many(X[:1000])[np.arange(1000), 1 * y[:1000]]).mean()
+
+    model = kind()
+    model.learn_many(X[1000:11_000], y[1000:11_000])
+    start = loss(model)
+    for batch in np.split(np.arange(11_000, len(X)), 10):
+        copies = [copy.deepcopy(model) for _ in range(24)]
+        for twin, rows in zip(copies, np.split(batch, 24), strict=True):
+            twin.learn_many(X[rows], y[rows])
+        model = sl.merge(copies, model)
+        assert loss(model) < 1.1 * start
+
+
+@pytest.mark.parametrize("name", zoo.ALL)
+def test_any_learner_stays_sound_on_ragged_shares(name):
+    rng, model = random.Random(name), zoo.ALL[name].clone()
+    values = [0, 1, -2.5, 1e-12, 1e18, None, "a", "b c d e", ["a", "b"], {"in": 3}]
+    labels = (
+        [0.5, -1e6, 3]
+        if name in zoo.REGRESSORS
+        else list("abcde"[: 2 + 3 * (name in zoo.MULTICLASS)])
+    )
+
+    def share():
+        some = rng.sample(labels, rng.randint(1, 2))
+        for _ in range(rng.choice([0, 1, 2, 7, 40])):
+            yield {key: rng.choice(values) for key in rng.sample("pqrstu", 2)}, rng.choice(some)
+
+    for _ in range(5):
+        copies = [taught(model, share()) for _ in range(3)]
+        expected = sum(twin.n_learned for twin in copies) - 2 * model.n_learned
+        model = sl.merge(copies, model)
+        assert model.n_learned == expected
+        answer = zoo.answer(model, {"p": 1, "q": "a"})
+        assert np.isfinite(list(answer.values()) if isinstance(answer, dict) else answer).all()
 
 
 def wide(first):

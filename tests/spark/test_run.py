@@ -207,13 +207,14 @@ def test_late_labels_through_the_documented_join(SparkRun, kafka, topic_of, tmp_
     kafka.produce(views, events, times=[start + i for i in range(100)])
     clicked = [{"id": f"v{i}"} for i in range(0, 100, 2)] * 2
     kafka.produce(clicks, clicked, times=[start + 600] * 100)
-    # Time moves on in both topics, which ends the wait of the views with no click.
-    kafka.produce(views, [{"id": "next", "banner": "a"}], times=[start + 9000])
-    kafka.produce(clicks, [{"id": "other"}], times=[start + 9000])
 
     joined = with_labels(topic_of(views), topic_of(clicks))
     with SparkRun(sl.LogisticRegression(), "clicked", tmp_path, features="view", id="id") as run:
-        run.start(joined)
+        run.start(joined).query.processAllAvailable()
+        assert run.engine.model.n_learned == 0  # clicks must not get ahead of their absence
+        # Time moves on in both topics, which ends the wait of the views with no click.
+        kafka.produce(views, [{"id": "next", "banner": "a"}], times=[start + 9000])
+        kafka.produce(clicks, [{"id": "other"}], times=[start + 9000])
         wait_until(lambda: run.engine.model.n_learned >= 100 or not run.query.isActive, 200)
         assert run.engine.reports()[0].per_class[:, 0].tolist() == [50, 50]
         assert [run.engine.predict_one({"banner": name}) for name in "ab"] == [True, False]
