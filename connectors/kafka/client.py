@@ -76,7 +76,8 @@ class Producer(Protocol):
     `fence`, `commit` and `abort` may block for ever, and deaf to signals.
     """
 
-    def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None: ...
+    def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
+        """Queue the messages. If it raises Unavailable, it has taken none."""
 
     def flush(self, timeout: float) -> bool:
         """Whether all that was sent is durable now. Raises RunError if any of it failed."""

@@ -78,7 +78,7 @@ def _at(partition: Partition, *offset_and_note: Any) -> ck.TopicPartition:
 
 def _failure(error: KafkaError) -> RunError:
     passing = error.code() in _PASSING or error.retriable()
-    return (Unavailable if passing else RunError)(error.str())
+    return (Unavailable if passing and not error.fatal() else RunError)(error.str())
 
 
 def _checked(answers: list[ck.TopicPartition]) -> list[ck.TopicPartition]:
@@ -277,14 +277,15 @@ class ConfluentProducer:
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
         produce = self._producer.produce
-        with _translated():
-            for key, value in zip(keys, values, strict=True):
-                while True:
-                    try:
-                        produce(topic, value, key)
-                        break
-                    except BufferError:  # only if the user has made the queue small
-                        self.flush(0.1)
+        for key, value in zip(keys, values, strict=True):
+            while True:
+                try:
+                    produce(topic, value, key)
+                    break
+                except BufferError:  # only if the user has made the queue small
+                    self.flush(0.1)
+                except KafkaException as error:
+                    raise RunError(error.args[0].str()) from None
         self.flush(0)
 
     def flush(self, timeout: float) -> bool:

@@ -233,10 +233,11 @@ class PythonProducer:
         self._sends: deque[Any] = deque()
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
+        with _translated():
+            self._producer.partitions_for(topic)
         try:
-            with _translated():
-                self._sends.extend(map(partial(self._producer.send, topic), values, keys))
-        except ValueError as error:  # the topic has vanished from the metadata
+            self._sends.extend(map(partial(self._producer.send, topic), values, keys))
+        except (errors.KafkaError, ValueError) as error:  # the latter if the topic has just gone
             raise RunError(str(error)) from None
         self._settled()
 
@@ -264,8 +265,10 @@ class PythonProducer:
             self._producer.abort_transaction()
 
     def close(self) -> None:
+        # The library's close would first wait for unsent records, and raise if they stay so.
+        self._producer._sender.force_close()
         with suppress(errors.KafkaError):
-            self._producer.close(timeout=0)
+            self._producer.close(timeout=1)
 
     def _settled(self) -> bool:
         """Whether every send has succeeded; the library's own flush does not tell."""

@@ -1,8 +1,8 @@
 """A topic as a sink for predictions or rejects."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from streamlin.connectors.decoding import encode_record
 from streamlin.connectors.kafka.client import (
@@ -34,25 +34,19 @@ class Writer:
         self._outage = Outage(f"output to {' and '.join(address.topics)}")
 
     def send(self, topic: str, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
-        with self.writing():
-            self.producer.send(topic, keys, values)
+        def queued() -> bool:
+            with suppress(Unavailable):
+                self.producer.send(topic, keys, values)
+                return True
+            return False
+
+        self._wait_until(queued)
         self._unconfirmed += sum(map(len, values))
         if self._unconfirmed > _UNCONFIRMED_BYTES:
             self.confirm()
 
     def confirm(self) -> None:
-        asked = time.monotonic()
-        with self.writing():
-            while not self.producer.flush(1.0):
-                try:
-                    patiently(self._check_topics)
-                except MissingTopic:
-                    raise
-                except Unavailable as error:
-                    self._outage.failed(error, asked)
-                else:
-                    self._outage.failed(Unavailable("the brokers have not taken it yet"), asked)
-        self._outage.succeeded()
+        self._wait_until(lambda: self.producer.flush(1.0))
         self._unconfirmed = 0
 
     def close(self) -> None:
@@ -68,6 +62,21 @@ class Writer:
             if "fenced" in cause.lower() or "epoch" in cause.lower():
                 cause = f"another writer took over, or the transaction timed out ({cause})"
             raise RunError(f"cannot write to {' and '.join(self._topics)}: {cause}") from None
+
+    def _wait_until(self, done: Callable[[], bool]) -> None:
+        """Outlast an outage, but not the deletion of a topic."""
+        asked = time.monotonic()
+        with self.writing():
+            while not done():
+                try:
+                    patiently(self._check_topics)
+                except MissingTopic:
+                    raise
+                except Unavailable as error:
+                    self._outage.failed(error, asked)
+                else:
+                    self._outage.failed(Unavailable("the brokers have not taken it yet"), asked)
+        self._outage.succeeded()
 
     def _check_topics(self) -> None:
         for topic in self._topics:
