@@ -15,6 +15,7 @@ from streamlin.connectors.cli.saved import read_model
 from streamlin.connectors.cli.summary import score_lines
 from streamlin.connectors.http import listen
 from streamlin.connectors.kafka import parse_address
+from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.spark import topics
 from streamlin.connectors.spark.driver import SparkRun
 from streamlin.connectors.stream import UsageError
@@ -27,7 +28,7 @@ SHARED = (
     *("source", "target", "features", "ignore", "id", "categorical", "weight", "task", "model"),
     *("multiclass", "challenger", "init", "rejects", "accept_rejects", "accept_missing_fields"),
     *("keep_checkpoints", "kafka", "client", "start", "stop_at_end", "accept_data_loss"),
-    *("json", "config", "log_level"),
+    *("unignore", "json", "config", "log_level"),
 )
 
 
@@ -83,12 +84,11 @@ def _learn(given: SimpleNamespace) -> None:
 
 
 def _open_run(given: SimpleNamespace) -> SparkRun:
-    if given.features:  # the model knows its fields by their names inside that object
-        given.categorical = [name.removeprefix(f"{given.features}.") for name in given.categorical]
-    initial = read_model(given.init)[0] if given.init else None
+    given.categorical = list(map(Fields(features=given.features).within, given.categorical))
+    initial, tree = read_model(given.init) if given.init else (None, {})
     (name, model), *challengers = choose_models(given, initial).items()
     same = (
-        *("features", "ignore", "weight", "id", "categorical", "save"),
+        *("features", "ignore", "unignore", "weight", "id", "categorical", "save"),
         *("accept_rejects", "accept_missing_fields", "accept_data_loss"),
     )
     return SparkRun(
@@ -99,6 +99,7 @@ def _open_run(given: SimpleNamespace) -> SparkRun:
         challengers=dict(challengers),
         keep=given.keep_checkpoints,
         rejects=places.open_sink(given.rejects, given),
+        earlier=Fields.saved_in(tree),
         identity={"source": {"topics": list(parse_address(given.source).topics)}},
         **{key: getattr(given, key) for key in same},
     )

@@ -7,7 +7,6 @@ only after that, so after a crash it offers either the next batch, or this one a
 import logging
 import os
 import pickle
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -19,12 +18,13 @@ from py4j.protocol import Py4JError
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
+from streamlin.connectors.cli.learn import _carry_over
 from streamlin.connectors.cli.saved import write_model
 from streamlin.connectors.run.fields import Fields
-from streamlin.connectors.run.guards import DOUBTFUL_DEBT, DOUBTFUL_FIRST_DEBT, REPAID
 from streamlin.connectors.run.loop import RunSettings
 from streamlin.connectors.run.spelling import Spellings
 from streamlin.connectors.spark.frames import holds_messages, needed_columns
+from streamlin.connectors.spark.guards import check_batch
 from streamlin.connectors.spark.task import Order, Result, run_partition
 from streamlin.connectors.stream import RunError, Sink, UsageError
 
@@ -51,8 +51,9 @@ class SparkRun:
         target: The field to predict.
         state: A directory on the driver for checkpoints, which `streamlin serve` can follow.
         name, challengers, keep: As for `Engine`.
-        features, ignore, weight, id: Fields, as the options of `streamlin run` name them.
+        features, ignore, unignore, weight, id: Fields, as the options of `streamlin run` name them.
         categorical: Fields that some event must have; a target among them keeps its spellings.
+        earlier: The fields of the run that made `model`. Those that it left out stay out.
         identity: JSON values that the state must have been made for.
         rejects: Takes each unusable message, with its reason.
         save: A model file to write after every batch.
@@ -79,6 +80,8 @@ class SparkRun:
         accept_missing_fields: bool = False,
         accept_data_loss: bool = False,
         categorical: Sequence[str] = (),
+        unignore: Sequence[str] = (),
+        earlier: Fields | None = None,
         identity: Mapping[str, Any] | None = None,
     ) -> None:
         for each in (model, *(challengers or {}).values()):
@@ -114,6 +117,9 @@ class SparkRun:
             if rejects:
                 opened.enter_context(closing(rejects)).start(self._positions.get("rejects"))
             self._opened = opened.pop_all()
+        if self._positions:  # its target is this run's, perhaps under another spelling
+            earlier = replace(self.fields, target=None)
+        self._settings = _carry_over(self._settings, earlier or Fields(), tuple(unignore))
         self._spark_checkpoint = Path(state, "spark").resolve().as_uri()
 
     @property
@@ -153,9 +159,10 @@ class SparkRun:
             frame.write.format("noop").mode("append").save()  # a join must still see its rows
         else:
             results = self._run_partitions(frame, batch)
-            positions = {"query": query, "batch": batch, **self._judge(results)}
+            learned = self.engine.model.n_learned
+            notes = check_batch(results, self._settings, self._positions, learned)
             self._absorb(results)
-            self._commit(results, positions)
+            self._commit(results, {"query": query, "batch": batch, **notes})
         if self._save and self.engine.model.n_learned:
             write_model(os.fspath(self._save), self.engine.model, self.fields)
 
@@ -217,34 +224,6 @@ class SparkRun:
             if isinstance(result, Exception):
                 raise result
         return results
-
-    def _judge(self, results: list[Result]) -> dict[str, Any]:
-        """Stop before a batch that shows the settings to be wrong. Gives what to remember."""
-        counts = [result.engine["counts"] for result in results]
-        rejected = sum(each["rejected"] for each in counts)
-        usable = sum(each["events"] for each in counts) - rejected
-        debt = max(0, self._positions.get("debt", 0) + rejected - REPAID * usable)
-        too_much = DOUBTFUL_DEBT if usable or self.engine.model.n_learned else DOUBTFUL_FIRST_DEBT
-        if self._settings.accept_rejects:
-            debt = 0
-        elif rejected and debt >= too_much:
-            reasons = sum((Counter(each["reject_reasons"]) for each in counts), Counter[str]())
-            listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-            first = next(record for result in results for record in result.rejects)
-            raise RunError(
-                f"nearly all recent messages were rejected ({listed}), from {first['source']}:"
-                f"{first['offset']}: {first['detail']}; the checkpoint has not moved past them;"
-                " --accept-rejects skips them"
-            )
-        proven = set(self._positions.get("proven", ()))
-        named = self._settings.fields.options().keys()
-        for result in results:
-            proven |= named - result.unseen.keys()
-        if usable and not self._settings.accept_missing_fields:
-            for field in sorted(named - proven):
-                complaint = max((result.unseen[field] for result in results), key=len)
-                raise UsageError(f"{complaint}; --accept-missing-fields goes on without it")
-        return {"debt": debt, "proven": sorted(proven)}
 
     def _absorb(self, results: list[Result]) -> None:
         if self._target not in self._settings.fields.categorical:

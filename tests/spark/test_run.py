@@ -104,6 +104,14 @@ def test_a_young_model_learns_a_small_batch_in_one_task(SparkRun, spark, tmp_pat
         assert run.engine.model.n_updates == 1
 
 
+def test_an_ignored_field_stays_out_after_a_restart(SparkRun, spark, tmp_path):
+    frame = in_partitions(spark, [{"x": 1, "leak": 1, "label": True}])
+    for batch, ignore in enumerate([["leak"], []]):
+        with SparkRun(sl.Perceptron(), "label", tmp_path, ignore=ignore) as run:
+            run.learn_batch(frame, batch)
+    assert list(sl.load(tmp_path).weights) == ["x"]
+
+
 def test_a_gap_in_the_batches_is_refused_unless_accepted(SparkRun, spark, tmp_path):
     frame = in_partitions(spark, list(examples(10)))
     with SparkRun(sl.Perceptron(), "label", tmp_path) as run:
