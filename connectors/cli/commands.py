@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from streamlin.connectors.cli import options
 from streamlin.connectors.cli.options import USUAL_ADDRESS, duration, option
 
@@ -48,6 +49,13 @@ def run(**given: Any) -> None:
     """
     from streamlin.connectors.cli.learn import learn
 
+    # The one on the command line overrules the other in a variable or the file.
+    origin = click.get_current_context().get_parameter_source
+    typed = [key for key in ("state", "no_state") if origin(key) is ParameterSource.COMMANDLINE]
+    if typed == ["state"]:
+        given["no_state"] = False
+    elif typed == ["no_state"]:
+        given["state"] = given["checkpoint_every"] = None
     learn(SimpleNamespace(**given))
 
 

@@ -1,6 +1,7 @@
 """Takes a run from its first event to its summary, under the eyes of a person or a supervisor."""
 
 import gc
+import json
 import logging
 import os
 import signal
@@ -49,8 +50,6 @@ def drive(
 
 
 def json_line(value: Any) -> str:
-    import json
-
     return json.dumps(value)  # in ASCII, so that no class name can drive a terminal
 
 
@@ -68,9 +67,10 @@ def _stopping_on_signals() -> Iterator[threading.Event]:
         elif time.monotonic() - first_at > ECHO_SECONDS:
             raise KeyboardInterrupt
 
-    before = [signal.signal(number, on_signal) for number in SIGNALS]
+    hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)  # nohup
+    before = {number: signal.signal(number, on_signal) for number in (*SIGNALS, *hangup)}
     try:
         yield stop
     finally:
-        for number, handler in zip(SIGNALS, before, strict=True):
+        for number, handler in before.items():
             signal.signal(number, handler)

@@ -61,13 +61,18 @@ class Committer:
             return
         self._committed = summary
         confirmed = {name: sink.confirm() for name, sink in self._sinks.items()}
+        self.checkpoint(notes, confirmed, routine)
+
+    def checkpoint(
+        self, notes: Mapping[str, Any], confirmed: Mapping[str, Position], routine: bool = False
+    ) -> None:
+        """The part of `commit` that follows the sinks' confirmation."""
         if self._engine.state is None:
             return
         position = self._source.position()
         # A run that leaves a file out must not make the next one start that file afresh.
-        earlier = self._saved["sinks"]
-        confirmed = earlier | {name: at for name, at in confirmed.items() if at is not None}
-        positions = {"source": position, "sinks": confirmed, **notes}
+        sinks = self._saved["sinks"] | {k: at for k, at in confirmed.items() if at is not None}
+        positions = {"source": position, "sinks": sinks, **notes}
         if self._transaction or not routine:
             commit = self._transaction.commit if self._transaction else None
             self._engine.checkpoint(positions, commit)

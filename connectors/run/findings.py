@@ -8,7 +8,7 @@ from streamlin.connectors.run import paths
 from streamlin.connectors.stream import Reject
 
 from streamlin.kernel.reader import kind_of
-from streamlin.table import Rows, Table
+from streamlin.table import Rows, SparseTable, Table
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ class Findings:
     def note_rows(self, rows: Rows) -> None:
         if isinstance(rows, Table) and not self.inputs:
             self.inputs = dict.fromkeys(map(str, islice(rows.columns, SAMPLED_VALUES)))
+        if isinstance(rows, SparseTable) and not self.inputs:
+            self.inputs = dict.fromkeys(map(str, rows.indices[:SAMPLED_VALUES].tolist()))
         for event in rows if isinstance(rows, list) else ():
             if self._sampled >= SAMPLED_VALUES:
                 return

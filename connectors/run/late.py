@@ -7,7 +7,6 @@ from streamlin.connectors.labels import LabelBatch, LateLabels
 from streamlin.connectors.run.fields import Splitter
 from streamlin.connectors.run.guards import FieldGuard, Guard, LateTargetGuard
 from streamlin.connectors.run.loop import POLL_SECONDS, Run
-from streamlin.connectors.run.spelling import Spellings
 
 
 class LateRun(Run):
@@ -22,7 +21,6 @@ class LateRun(Run):
         self._label_splitter = Splitter(
             replace(fields, weight=None, features=None, ignore=(), categorical=())
         )
-        self.spellings = Spellings(lambda: [*(self._classes or ()), self.engine.default_label])
         super().start()
 
     def _field_guards(self, proven: Iterable[str]) -> list[Guard]:

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any
 
 from river.base import Regressor
+from streamlin.connectors.files.settings import is_position
 from streamlin.connectors.run.commits import Committer
 from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint, hint_at_columns
 from streamlin.connectors.run.findings import Findings
@@ -53,7 +54,10 @@ class Run:
         self.source = source
         self.findings = Findings()
         self.splitter = Splitter(settings.fields, settings.optional)
-        self.spellings = Spellings(lambda: self._classes or ())
+        self.spellings = Spellings(
+            lambda: [*(self._classes or ()), engine.default_label],
+            as_written=settings.fields.target in settings.fields.categorical,
+        )
         self._settings = settings
         self._output = output
         self._predictions = Predictions(engine.model, engine.default_label)
@@ -69,7 +73,7 @@ class Run:
     def start(self) -> None:
         self._committer.start()
         if self._settings.checkpoint_at_start and self.engine.positions is None:
-            self._commit()
+            self._committer.checkpoint(self.fields.note(), confirmed={})  # which empties no file
 
     def run(self, stop: threading.Event) -> None:
         """Go on until the source ends or `stop` is set, and commit. An error commits nothing."""
@@ -147,8 +151,7 @@ class Run:
             choices = hint_at_columns("", batch.rows)
             raise UsageError(f"--target must name the field to predict ({choices})")
         if examples.labels is not None and self._classes is not None:
-            if fields.target not in fields.categorical:
-                examples.labels = self.spellings.unify(examples.labels)
+            examples.labels = self.spellings.unify(examples.labels)
             if self._settings.accept_rejects:
                 examples.labels = refuse_unfit(examples.labels, self.engine.model)
         return examples
@@ -165,7 +168,9 @@ class Run:
             f"{batch.partition} lacks {len(absent):,} of the model's {len(expected):,} fields,"
             f" such as {absent[0]!r} ({hint(absent[0], found)})"
         )
-        if is_table and none and not self._settings.accept_missing_fields:
+        if shifted := is_table and all(map(is_position, [*absent, *found])):
+            problem += "; columns without names must keep their places, even the target's"
+        if is_table and (none or shifted) and not self._settings.accept_missing_fields:
             raise UsageError(f"{problem}; --accept-missing-fields goes on without them")
         if is_table or none:  # one event may well leave out some
             log.warning("%s", problem)

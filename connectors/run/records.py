@@ -11,7 +11,7 @@ from streamlin.connectors.stream import Record, Reject
 
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model
-from streamlin.table import Column, Floats
+from streamlin.table import Column
 
 
 class Predictions:
@@ -40,7 +40,7 @@ class Predictions:
             records = [
                 {"source": source, "offset": offset, "prediction": labels[k], "probabilities": each}
                 for (source, offset), k, each in zip(
-                    places, guesses, self._probabilities(outcomes.proba, classes), strict=False
+                    places, guesses, self._probabilities(outcomes, classes), strict=False
                 )
             ]
         if ids is not None:
@@ -50,14 +50,17 @@ class Predictions:
             return [record for row, record in enumerate(records) if row not in rejected]
         return records
 
-    def _probabilities(self, proba: Floats, classes: list[Any]) -> list[dict[str, float]]:
+    def _probabilities(self, outcomes: Outcomes, classes: list[Any]) -> list[dict[str, float]]:
+        proba = outcomes.proba
         columns = [k for k, label in enumerate(classes[: proba.shape[1]]) if label is not None]
         names = [class_name(classes[k]) for k in columns]
         rows = list(map(dict, map(zip, repeat(names), proba[:, columns].tolist())))
         # Events before a class's first label do not list it, wherever the batch began.
         for k, name in zip(columns, names, strict=True):
             if classes[k] not in self._known:
-                for row in rows[: np.count_nonzero(proba[:, k].cumsum() == 0)]:
+                labelled = np.flatnonzero(outcomes.truth == k)  # none, if labels come late
+                unheard = np.count_nonzero(proba[:, k].cumsum() == 0)
+                for row in rows[: labelled[0] + 1 if len(labelled) else unheard]:
                     row.pop(name, None)
         self._known = set(classes)
         return rows

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from streamlin.connectors.run.records import class_name
+
 from streamlin.errors import InputError
 from streamlin.labels import as_class
 from streamlin.learners.base import Model
@@ -28,22 +30,33 @@ def meaning(label: Any) -> Any:
     return _WORDS.get(folded, folded)
 
 
+def _text(label: Any) -> Any:
+    """What a label has in common with its cell in a CSV file."""
+    if isinstance(label, float):
+        return str(int(label)) if label.is_integer() else label
+    return class_name(label)
+
+
 class Spellings(dict[Any, Any]):
     """Maps each label to its class, which keeps the spelling that came first.
 
     `known` gives the classes that exist already, so nothing here needs a checkpoint.
+    With `as_written`, only labels of the very same text are one class, such as 7 and "7".
     """
 
-    def __init__(self, known: Callable[[], Iterable[Any]]) -> None:
+    def __init__(self, known: Callable[[], Iterable[Any]], as_written: bool = False) -> None:
         super().__init__({None: None})
         self._known = known
+        self._as_written = as_written
+        self._meaning = _text if as_written else meaning
         self._by_meaning: dict[Any, Any] = {}
         self.merged: dict[str, Any] = {}  # the text that was read as another class
         self._look_at_known()
 
     def unify(self, labels: Column) -> Column:
         if not isinstance(labels, list):
-            if all(type(key) is type(label) for key, label in self._by_meaning.items()):
+            plain = (type(key) is type(label) for key, label in self._by_meaning.items())
+            if not self._as_written and all(plain):
                 return labels
             labels = labels.tolist()
         try:
@@ -55,10 +68,10 @@ class Spellings(dict[Any, Any]):
         for label in self._known():
             if label is not None and label not in self:
                 self[label] = label
-                self._by_meaning.setdefault(meaning(label), label)
+                self._by_meaning.setdefault(self._meaning(label), label)
 
     def __missing__(self, label: Any) -> Any:
-        key = meaning(label)
+        key = self._meaning(label)
         if key is None or (isinstance(key, float) and not key.is_integer()):
             return key  # missing, or a fraction that the model will refuse
         self._look_at_known()
@@ -66,7 +79,7 @@ class Spellings(dict[Any, Any]):
             return self[label]
         if len(self) >= MOST_REMEMBERED:
             return self._by_meaning.get(key, label)
-        first = label.strip() if isinstance(label, str) else label
+        first = label.strip() if isinstance(label, str) and not self._as_written else label
         first = self[label] = self._by_meaning.setdefault(key, first)
         if isinstance(label, str) and first != label:
             self.merged[label] = first

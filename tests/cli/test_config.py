@@ -4,7 +4,7 @@ import pytest
 from streamlin.connectors.cli.commands import streamlin
 
 import streamlin as sl
-from tests.cli.command import fail, orders, summary
+from tests.cli.command import fail, orders, succeed, summary
 
 CONFIG = """
 source = "orders.csv"
@@ -102,3 +102,12 @@ def test_kafka_settings_add_up(folder, monkeypatch):
     monkeypatch.setenv("STREAMLIN_KAFKA", "b=variable c=variable")
     given = parse("a.csv", "--kafka", "c=flag=1", "--config", "run.toml")
     assert given["kafka"] == {"a": "file", "b": "variable", "c": "flag=1"}
+
+
+def test_the_command_line_decides_whether_state_is_kept(folder):
+    run = "run orders.csv --target returned"
+    succeed(f"{run} --no-state", STREAMLIN_STATE="state", STREAMLIN_CHECKPOINT_EVERY="1s")
+    assert not (folder / "state").exists()
+    succeed(f"{run} --state state", STREAMLIN_NO_STATE="1")
+    assert (folder / "state").exists()
+    assert "contradict" in fail(f"{run} --state state --no-state")

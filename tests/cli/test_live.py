@@ -47,9 +47,10 @@ def fetch(url, body=None):
         return response.read().decode()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_the_run_with_its_summary_model_and_checkpoint(number):
-    with running("run - --target returned --output - --save m --state s --json") as process:
+    command = "run - --target returned --output - --save m --state s --json"
+    with running(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         assert len(list(feed(process, orders(20)))) == 20
         process.send_signal(number)
         assert process.wait(30) == 0
@@ -148,6 +149,17 @@ def test_a_topic_gives_the_run_of_the_file_and_keeps_state_by_default(kafka, fol
 def test_a_failed_start_leaves_no_state_behind(kafka, folder):
     assert "does not exist" in fail(f"run {kafka.url('absent')} --target y --listen off", status=1)
     assert not (folder / "streamlin-state").exists()
+
+
+def test_a_start_at_a_time_does_not_empty_the_output_either(kafka, folder):
+    topic = kafka.topic()
+    kafka.produce(topic, list(orders(3)))
+    (folder / "out").write_text("precious\n")
+    command = f"run {kafka.url(topic)} --from 2020-01-01 --stop-at-end --listen off --output out"
+    fail(f"{command} --target return")
+    assert (folder / "out").read_text() == "precious\n"
+    succeed(f"{command} --target returned")
+    assert len((folder / "out").read_text().splitlines()) == 3
 
 
 def test_a_live_topic_without_the_target_ends_by_itself(kafka):

@@ -263,3 +263,43 @@ def test_a_model_of_envelopes_predicts_bare_events():
     succeed("run - --features after --target returned --id order_id --save m", wrapped)
     bare = succeed(["predict", "m", "-", "--features", ""], as_lines(orders()))
     assert bare == succeed("predict m -", wrapped)
+
+
+def test_labels_taken_as_written_are_the_same_classes_in_csv_and_json():
+    options = "--target zip --categorical zip --id order_id --save m"
+    succeed(f"run orders.csv {options}")
+    succeed(f"run orders.jsonl {options} --init m")
+    assert sorted(sl.load("m").classes) == ["10115", "20095", "80331"]
+    succeed("run - --target y --categorical y --save m", as_lines({"y": y} for y in ("no", "No ")))
+    assert set(sl.load("m").classes) == {"no", "No "}
+
+
+def test_columns_without_names_may_not_move(folder):
+    rows = [f"{each['returned']},{each['price']},{each['days']}\n" for each in orders()]
+    (folder / "bare.csv").write_text("".join(rows))
+    (folder / "moved.csv").write_text("".join(row.partition(",")[2] for row in rows))
+    (folder / "blank.csv").write_text("".join(row.lstrip("yesno") for row in rows))
+    succeed("run bare.csv --target 1 --save m")
+    assert "keep their places" in fail("predict m moved.csv")
+    blank = succeed("predict m blank.csv").replace("blank", "bare")
+    assert blank == succeed("predict m bare.csv")
+
+
+def test_a_model_of_numbered_features_is_not_given_named_ones_in_silence(folder):
+    (folder / "rows.svm").write_text("+1 1:0.5 7:2\n-1 2:0.5\n" * 5)
+    succeed("run rows.svm --save m")
+    assert "lacks 3 of the model's 3 fields" in fail("predict m orders.csv")
+    assert "lacks" not in call("predict m rows.svm").stderr
+
+
+@pytest.mark.parametrize("model", ["auto", "logistic", "softmax"])
+def test_a_prediction_names_no_class_that_is_yet_to_come(model):
+    lines = as_lines({"x": 1, "y": y} for y in "aabac")
+    written = records(succeed(f"run - --target y --model {model} --output -", lines))
+    assert ["".join(sorted(each["probabilities"])) for each in written] == [
+        "",
+        "a",
+        "a",
+        "ab",
+        "ab",
+    ]
