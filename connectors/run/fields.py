@@ -1,7 +1,7 @@
 """Parts the fields that options name from the features, in batches of any shape."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -111,6 +111,7 @@ class Splitter:
         self._sought = dict.fromkeys(self._options)
         self._names: dict[str, None] = {}
         self.spelled: dict[str, str] = {}  # what a named field is called in the source
+        self._spelled_in: dict[str, dict[str, str]] = {}  # and in each file or partition
         self.searched = 0  # events looked through while a field was unseen
 
     @property
@@ -194,17 +195,29 @@ class Splitter:
             if len(self._names) < MOST_NAMES:
                 self._names.update((name, None) for name, _ in paths.walk(message))
         for name in self._sought.keys() & set(self.fields.removed):
-            names = [field for field in self._names if field not in self._options]
-            found = find_column(name, names) or find_column(inside + name, names)
-            if found and not is_position(name):
+            if found := self._alike(name, self._names):
                 self.spelled[name] = found
                 del self._sought[name]
 
+    def _alike(self, name: str, present: Collection[str]) -> str | None:
+        """The field's own name if it is present, or else one in another case or spacing."""
+        inside = f"{self.fields.features}.{name}" if self.fields.features else name
+        if name in present or inside in present:
+            return name
+        names = [field for field in present if field not in self._options]
+        return None if is_position(name) else find_column(name, names) or find_column(inside, names)
+
+    def _spelling(self, partition: str, messages: list[Event]) -> dict[str, str]:
+        """Files of one run need not agree on letter case."""
+        if messages and partition not in self._spelled_in:
+            present = {name for event in messages[:SAMPLED_EVENTS] for name, _ in paths.walk(event)}
+            alike = {name: self._alike(name, present) for name in self.fields.removed}
+            self._spelled_in[partition] = {name: found for name, found in alike.items() if found}
+        return self.spelled | self._spelled_in.get(partition, {})
+
     def _split_events(self, batch: Batch, messages: list[Event]) -> tuple[Batch, dict[str, Column]]:
-        fields = self.fields
-        taken = {
-            name: paths.take(messages, self.spelled.get(name, name)) for name in fields.removed
-        }
+        fields, spelled = self.fields, self._spelling(batch.partition, messages)
+        taken = {name: paths.take(messages, spelled.get(name, name)) for name in fields.removed}
         batch.rows = messages
         if fields.features is None:
             return batch, {**taken}

@@ -303,3 +303,12 @@ def test_a_prediction_names_no_class_that_is_yet_to_come(model):
         "ab",
         "ab",
     ]
+
+
+def test_json_files_may_differ_in_the_case_of_the_named_fields(folder):
+    shouted = as_lines(orders()).replace("returned", "Returned").replace("order_id", "ORDER ID")
+    (folder / "shouted.jsonl").write_text(shouted)
+    options = "--target returned --ignore order_id"
+    expected = summary(f"run orders.csv orders.jsonl orders.jsonl {options}")
+    assert summary(f"run orders.csv shouted.jsonl orders.jsonl {options}") == expected
+    assert summary(f"run shouted.jsonl orders.jsonl shouted.jsonl {options}") == expected
