@@ -30,7 +30,9 @@ class Scaler:
     Roots and divisions would dominate an update, so after its first 64 values a slot only adds to
     SUM and SUM_SQUARES, the deviations from MEAN, and folds them in at every 16th. SQUARES is the
     sum of squared deviations up to that fold. A value counts as at most REACH, ten standard
-    deviations, from the mean. Categories and words keep a COUNT of 0 and stay at 1.
+    deviations, from the mean. The first value to break a constant run may be wild too, so it only
+    sets REACH, and the scale until a second one comes. Categories and words keep a COUNT of 0 and
+    stay at 1.
     """
 
     def __init__(self) -> None:
@@ -82,10 +84,14 @@ class Scaler:
             cells[SQUARES] = 0.0
             cells[REACH] = INFINITY
         deviation: double = max(-cells[REACH], min(cells[REACH], value - cells[MEAN]))
+        varies_at_last: bint = cells[SQUARES] == 0 and deviation != 0
+        if varies_at_last and count > 4 and cells[REACH] == INFINITY:
+            cells[REACH] = 10 * fabs(deviation)
+            deviation = 0.0
         cells[COUNT] += 1
         cells[SUM] += deviation
         cells[SUM_SQUARES] += deviation * deviation
-        if count & 15 == 0 or count < 64 or (cells[REACH] == INFINITY and deviation != 0):
+        if count & 15 == 0 or count < 64 or varies_at_last:
             self._refresh(cells)
 
     @cython.cfunc
@@ -97,7 +103,10 @@ class Scaler:
         cells[SUM] = cells[SUM_SQUARES] = 0.0
         mean: double = cells[MEAN]
         spread: double = sqrt(cells[SQUARES] / cells[COUNT])
-        cells[REACH] = 10 * spread if spread > 0 and cells[COUNT] >= 4 else INFINITY
+        if spread == 0 and 0 < cells[REACH] < INFINITY:
+            spread = cells[REACH] / 10 / sqrt(cells[COUNT])
+        else:
+            cells[REACH] = 10 * spread if spread > 0 and cells[COUNT] >= 4 else INFINITY
         # Centring would erase what a sparse count or one-hot value says by being there.
         is_sparse: bint = 2 * cells[COUNT] < self.events and fabs(mean) <= 2 * spread + 2
         if is_sparse or (spread == 0 and cells[COUNT] < self.events):

@@ -80,7 +80,7 @@ def looks_like_date(text: str) -> bint:
 def is_plain(text: str) -> bint:
     """Whether it is all printable ASCII, with no space."""
     character: Py_UCS4
-    for character in text:
+    for character in text:  # noqa: SIM110 (a generator would not compile to a plain loop)
         if not "!" <= character <= "~":
             return False
     return True

@@ -53,8 +53,8 @@ def _dot(
     rest: double = 0.0
     for i in range(size & ~3, size):
         rest += values[_slot(slots, i) * stride] * x[i]
-    rest += (sums[0] + sums[2]) + (sums[1] + sums[3])
-    return rest
+    total: double = rest + ((sums[0] + sums[2]) + (sums[1] + sums[3]))
+    return total
 
 
 @cython.cclass
@@ -209,7 +209,11 @@ class Penalised(Weights):
     @cython.final
     @cython.exceptval(check=False)
     def _rate(self, at: Py_ssize_t) -> double:
-        return _adagrad_rate(self.rate, self.squares.data[at]) if self.adaptive else self.rate
+        if not self.adaptive:
+            return self.rate
+        # Before its first gradient a weight has no step size; a huge one would erase a start.
+        squares: double = self.squares.data[at]
+        return _adagrad_rate(self.rate, squares) if squares else 0.0
 
     @cython.cfunc
     @cython.inline
