@@ -1,5 +1,6 @@
 """The container of model files and checkpoints: safetensors, versioned and checksummed."""
 
+import errno
 import json
 import os
 import secrets
@@ -63,6 +64,8 @@ def unpack(data: bytes, name: object) -> Tree:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """After a crash at any moment, the path holds its old content or all of the new."""
     path = Path(path).resolve()
+    if path.exists() and not path.is_file():  # the rename would replace a device or a pipe
+        raise FileExistsError(errno.EEXIST, "Not a regular file", str(path))
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:

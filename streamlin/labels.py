@@ -40,7 +40,9 @@ def as_number(value: Any, what: str = "label") -> float:
         return math.nan
     if isinstance(value, InputError):  # stands for a value that its source has refused
         raise value
-    if not isinstance(value, (str, *_NUMBERS)):
+    if not isinstance(value, (str, *_NUMBERS)) or isinstance(value, np.timedelta64):
+        if is_pandas_missing(value):
+            return math.nan
         raise InputError(f"the {what} cannot be a {type(value).__name__}", f"bad_{what}")
     try:
         return float(value)
@@ -48,6 +50,11 @@ def as_number(value: Any, what: str = "label") -> float:
         return math.inf
     except ValueError:
         raise InputError(f"the {what} {value!r:.80} is not a number", f"bad_{what}") from None
+
+
+def is_pandas_missing(value: Any) -> bool:
+    """Whether this is `pandas.NA` or `pandas.NaT`, found without importing pandas."""
+    return type(value).__name__ in ("NAType", "NaTType")
 
 
 def is_positive(label: Label) -> bool:

@@ -41,6 +41,13 @@ class SparseTable:
 Rows = Sequence[Event] | Table | SparseTable | Floats
 
 
+def cells_of(array: NDArray[Any]) -> Any:
+    """An array as nested lists. Times stay numpy's, as `tolist` would pass some off as integers."""
+    if array.dtype.kind not in "mM":
+        return array.tolist()
+    return [cells_of(part) for part in array] if array.ndim else array[()]
+
+
 def events_of(rows: Rows) -> Sequence[Event]:
     """The same rows as dicts, for the few callers that cannot do without."""
     if isinstance(rows, np.ndarray):

@@ -11,8 +11,6 @@ from cython.cimports.libc.math import log
 from cython.cimports.streamlin.kernel.learner import Learner
 from cython.cimports.streamlin.kernel.row import Lesson, Row
 
-from streamlin.limits import LEAST_SQUARES_FEATURES
-
 
 @cython.final
 @cython.cclass
@@ -36,6 +34,8 @@ class Bank(Learner):
         while len(self.members) < columns:
             self.members.append(self.make())
         for member in self.members:
+            if columns != self.columns and isinstance(member, WarmStart):
+                member.share_memory(columns)
             cast(Learner, member).resize(rows, 1)
         self.rows = rows
         self.columns = columns
@@ -70,8 +70,8 @@ class Bank(Learner):
     def row_limit(self, columns: int, budget: int) -> int:
         return self.sample.row_limit(1, budget // columns)
 
-    def feature_limit(self) -> int | None:
-        return self.sample.feature_limit()
+    def feature_limit(self, columns: int = 1) -> int | None:
+        return self.sample.feature_limit(columns)
 
     def extra_bytes(self) -> int:
         return sum([member.extra_bytes() for member in self.members])
@@ -82,7 +82,13 @@ class Bank(Learner):
         self.members[0].negate()
 
     def matrix(self) -> Any:
-        return np.hstack([np.zeros((self.rows, 0)), *[member.matrix() for member in self.members]])
+        return self._side_by_side([member.matrix() for member in self.members])
+
+    def standard_matrix(self) -> Any:
+        return self._side_by_side([member.standard_matrix() for member in self.members])
+
+    def _side_by_side(self, columns: list[Any]) -> Any:
+        return np.hstack([np.zeros((self.rows, 0)), *columns])
 
     def start(self, matrix: Any) -> None:
         for column, member in enumerate(self.members):
@@ -107,16 +113,21 @@ class WarmStart(Learner):
     first: Learner
     main: Learner
     remaining: longlong
+    most_features: Py_ssize_t  # past which least squares hands over early
 
     def __init__(self, first: Learner, main: Learner, events: longlong) -> None:
         super().__init__(main.calibrated)
         self.first = first
         self.main = main
         self.remaining = events
+        self.share_memory(1)
+
+    def share_memory(self, columns: int) -> None:
+        self.most_features = self.first.feature_limit(columns) or 0
 
     @cython.ccall
     def resize(self, rows: Py_ssize_t, columns: Py_ssize_t) -> None:
-        if self.remaining and rows > LEAST_SQUARES_FEATURES + 1:
+        if self.remaining and rows - 1 > self.most_features:
             self.start(self.first.matrix())
         if self.remaining:
             self.first.resize(rows, columns)
@@ -150,6 +161,12 @@ class WarmStart(Learner):
 
     def matrix(self) -> Any:
         return (self.first if self.remaining else self.main).matrix()
+
+    def standard_matrix(self) -> Any:
+        return (self.first if self.remaining else self.main).standard_matrix()
+
+    def extra_bytes(self) -> int:
+        return self.first.extra_bytes() + self.main.extra_bytes()
 
     def start(self, matrix: Any) -> None:
         self.main.resize(self.rows, 1)

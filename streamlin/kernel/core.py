@@ -6,6 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, cast, double, longlong, p_double
+from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.pythread import PyThread_get_thread_ident
 from cython.cimports.libc.math import NAN, fabs, isnan
 from cython.cimports.streamlin.kernel.feeds import Feed, open_feed
@@ -31,16 +32,26 @@ class Turn:
     """A lock that costs nothing while it is free: the GIL makes test-and-set one step."""
 
     holder: cython.long
+    wanted: bint
 
     @cython.cfunc
     @cython.inline
     def take(self) -> None:
         me: cython.long = PyThread_get_thread_ident()
+        if self.holder or self.wanted:
+            self._wait(me)
+        self.holder = me
+
+    @cython.cfunc
+    def _wait(self, me: cython.long) -> None:
+        if not self.holder:  # step aside once, or a thread that calls in a loop starves the rest
+            self.wanted = False
+            sleep(1e-4)
         while self.holder:
             if self.holder == me:
                 raise RuntimeError("the model was called in the middle of its own call")
+            self.wanted = True
             sleep(5e-5)
-        self.holder = me
 
     def __enter__(self) -> None:
         self.take()
@@ -138,7 +149,7 @@ class Core:
     _scores: Grid
     _proba: Grid
     _max_features: Py_ssize_t
-    _feature_limit: Py_ssize_t
+    _limits_features: bint
 
     def __cinit__(self) -> None:
         self._turn = Turn()
@@ -151,11 +162,12 @@ class Core:
         categorical: Any,
         max_features: Py_ssize_t,
     ) -> None:
+        learner.check_features(vocabulary.size - 1, max(1, task.columns))
         self._vocabulary = vocabulary
         self._task = task
         self._learner = learner
         self._max_features = max_features
-        self._feature_limit = learner.feature_limit() or 0
+        self._limits_features = learner.feature_limit() is not None
         self._reader = Reader(vocabulary, categorical)
         self._row = self._reader.row
         self._lesson = Lesson()
@@ -241,7 +253,7 @@ class Core:
     ) -> None:
         """Learn all rows or none: new classes are first tried on a copy of the task.
 
-        `ready` is called between the check and the learning.
+        `ready` is called between the check and the learning, with the classes that it found.
         """
         feed: Feed = self._feed(rows)
         ys: Values = Values(labels, feed.length, "labels")
@@ -258,7 +270,7 @@ class Core:
         except InputError as error:
             raise _in_row(index, error) from None
         if ready is not None:
-            ready()
+            ready(trial.classes)
         self._run(feed, ys, ws, None)
 
     def _scores_of(self, rows: Any) -> Any:
@@ -288,11 +300,13 @@ class Core:
 
     def _admit_event(self, x: Any) -> None:
         self._read(x)
+        self._check_growth(self._reader.unknown, False)
         self._admit_features(None, 0)
 
     def _admit_labels(self, labels: Any) -> None:
         for label in labels:
             if self._task.is_new(self._task.truth(label)):
+                self._check_growth(0, True)
                 self._admit_class(label)
 
     def _as_rows(self, rows: Any) -> Any:
@@ -301,14 +315,24 @@ class Core:
     @cython.cfunc
     @cython.final
     def _feed(self, rows: Any) -> Feed:
+        self._check_assembled()
         return open_feed(self._reader, self._as_rows(rows))
 
     @cython.cfunc
     @cython.final
     @cython.inline
     def _read(self, x: Any) -> None:
+        self._check_assembled()
         self._row.event = x
         self._reader.read(x, False)
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    @cython.exceptval(check=True)
+    def _check_assembled(self) -> cython.void:
+        if self._reader is None:
+            raise TypeError(f"{type(self).__name__}.__init__ must call that of its base class")
 
     @cython.cfunc
     @cython.final
@@ -323,8 +347,12 @@ class Core:
                     weight: double = 1.0 if isnan(truth) else ws.weight(index)
                     self._step(feed, index, label, truth, weight, out)
                     index += 1
+                    if out is None and index & 63 == 0:
+                        PyErr_CheckSignals()  # so that Ctrl-C stops a long `learn_many`
             except InputError as error:
-                if out is None or isinstance(error, TaskError):
+                if out is None:
+                    raise _in_row(index, error) from None
+                if isinstance(error, TaskError):
                     raise
                 out.reserve(1, 0)
                 out.rejects.append((out.size, error.with_traceback(None)))
@@ -354,7 +382,7 @@ class Core:
             guess = self._task.decide(self._scores.data)
             self._task.probabilities(self._learner, self._scores.data, self._proba.data)
         if grows:
-            self._check_growth(new_class)
+            self._check_growth(self._reader.unknown, new_class)
             self._admit_features(feed, index)
             if new_class:
                 expected = self._task.answer(guess)
@@ -396,17 +424,16 @@ class Core:
 
     @cython.cfunc
     @cython.final
-    def _check_growth(self, new_class: bint) -> None:
+    def _check_growth(self, new_features: Py_ssize_t, new_class: bint) -> None:
         rows: Py_ssize_t = self._vocabulary.size
-        if self._feature_limit and rows - 1 + self._reader.unknown > self._feature_limit:
-            problem = f"least squares takes at most {self._feature_limit:,} features"
-            hint = "each category and word is one; use a gradient learner"
-            raise TaskError(f"{problem} ({hint})", "too_many_features")
+        columns: Py_ssize_t = max(1, self._task.columns)
         if new_class:
             columns = max(1, self._task.columns_with_another_class())
-            if rows > self._learner.row_limit(columns, limits.MAX_TABLE_BYTES):
-                problem = f"another class would take the weights of {rows:,} features over 1 GiB"
-                raise InputError(f"{problem}; lower max_features", "too_large")
+        if self._limits_features:
+            self._learner.check_features(rows - 1 + new_features, columns)
+        if new_class and rows > self._learner.row_limit(columns, limits.MAX_TABLE_BYTES):
+            problem = f"another class would take the weights of {rows:,} features over 1 GiB"
+            raise InputError(f"{problem}; lower max_features", "too_large")
 
     @cython.cfunc
     @cython.final

@@ -7,6 +7,8 @@ from cython import Py_ssize_t, bint, double, longlong, p_double
 from cython.cimports.libc.math import exp
 from cython.cimports.streamlin.kernel.row import Lesson, Row
 
+from streamlin.errors import TaskError
+
 
 @cython.cclass
 class Learner:
@@ -51,9 +53,17 @@ class Learner:
         """How many rows fit in `budget` bytes, at this many columns."""
         raise NotImplementedError
 
-    def feature_limit(self) -> int | None:
+    def feature_limit(self, columns: int = 1) -> int | None:
         """The number of features above which an event is refused, where slots cannot be shared."""
         return None
+
+    def check_features(self, features: int, columns: int) -> None:
+        limit = self.feature_limit(columns)
+        if limit is not None and features > limit:
+            problem = f"least squares takes at most {limit:,} features"
+            classes = " with so many classes" if limit != self.feature_limit() else ""
+            hint = "each category and word is one; use a gradient learner"
+            raise TaskError(f"{problem}{classes} ({hint})", "too_many_features")
 
     def split(self) -> None:
         """Turn the one binary column into a column for each class, the negative one first."""

@@ -1,5 +1,6 @@
 """Recursive least squares, by square-root-free Givens rotations (Gentleman, 1973)."""
 
+from math import isqrt
 from typing import Any
 
 import cython
@@ -9,7 +10,7 @@ from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.learner import Learner
 from cython.cimports.streamlin.kernel.row import Lesson, Row
 
-from streamlin.limits import LEAST_SQUARES_FEATURES
+from streamlin.limits import LEAST_SQUARES_FEATURES, MAX_TABLE_BYTES
 
 
 @cython.final
@@ -135,8 +136,8 @@ class Ridge(Learner):
     def row_limit(self, columns: int, budget: int) -> int:
         return budget  # slots are never shared; `feature_limit` bounds the size
 
-    def feature_limit(self) -> int | None:
-        return LEAST_SQUARES_FEATURES
+    def feature_limit(self, columns: int = 1) -> int | None:
+        return min(LEAST_SQUARES_FEATURES, isqrt(MAX_TABLE_BYTES // (8 * columns)))
 
     def extra_bytes(self) -> int:
         return 8 * self.upper.rows * self.upper.stride

@@ -34,6 +34,8 @@ from cython.cimports.streamlin.kernel.vocabulary import CATEGORY, NUMBER, WORD, 
 
 from streamlin import limits
 from streamlin.errors import InputError
+from streamlin.labels import is_pandas_missing
+from streamlin.table import cells_of
 
 MAX_FIELDS = cython.declare(Py_ssize_t, limits.MAX_FIELDS)
 MAX_DEPTH = cython.declare(Py_ssize_t, limits.MAX_DEPTH)
@@ -45,6 +47,8 @@ APART = cython.declare(ulonglong, 0x9E3779B97F4A7C15)  # keeps the category a=b 
 SHOWN = cython.declare(Py_ssize_t, 80)  # characters of a name or category that are kept for display
 CACHED_FEATURES = cython.declare(Py_ssize_t, 16_384)  # whose index fits a processor's cache
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+NUMPY_FLOAT = cython.declare(object, np.float64)
+INTEGER_TYPES = (int, np.integer)
 NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal)
 
 
@@ -61,6 +65,8 @@ def _plain_number(value: pointer[PyObject]) -> double:
     if type(cast(object, value)) is float:
         return cast(double, PyFloat_AS_DOUBLE(cast(object, value)))
     if not isinstance(cast(object, value), int):
+        if type(cast(object, value)) is NUMPY_FLOAT:  # a subclass of float
+            return cast(double, PyFloat_AS_DOUBLE(cast(object, value)))
         return NAN
     overflow: cython.int = 0
     whole: longlong = PyLong_AsLongLongAndOverflow(cast(object, value), address(overflow))
@@ -122,10 +128,10 @@ class Reader:
     @cython.cfunc
     def read(self, event: Any, admitting: bint) -> None:
         if type(event) is not dict:
-            if not isinstance(event, Mapping):
+            if not hasattr(event, "items"):  # a pandas row and river's VectorDict are no Mapping
                 kind = type(event).__name__
                 raise InputError(f"an event is a dict of fields, not a {kind}", "not_an_object")
-            event = dict(event)
+            event = dict(event.items())
         self.begin(len(cast(dict, event)), admitting)
         if self.vocabulary.size > CACHED_FEATURES and not admitting:
             self._prefetch(event)
@@ -265,7 +271,9 @@ class Reader:
             return
         elif type(value) is dict or isinstance(value, (list, tuple)):
             self._nested(code, value)
-        elif isinstance(value, int) and self.categorical and value.bit_length() <= 1024:
+        elif isinstance(value, np.timedelta64):  # which numpy counts among its integers
+            self._refuse("is of the unsupported type timedelta64", "bad_type")
+        elif self.categorical and isinstance(value, INTEGER_TYPES) and abs(int(value)) < 1e308:
             self._text(code, str(int(value)), True)
         elif isinstance(value, NUMBER_TYPES):
             try:
@@ -276,8 +284,8 @@ class Reader:
         elif isinstance(value, Mapping):
             self._nested(code, dict(value))
         elif isinstance(value, np.ndarray) and value.size <= MAX_FIELDS:
-            self._value(code, value.tolist())
-        else:
+            self._value(code, cells_of(value))
+        elif not is_pandas_missing(value):
             self._refuse(f"is of the unsupported type {type(value).__name__}", "bad_type")
 
     @cython.cfunc

@@ -292,7 +292,9 @@ class Binary(Classes):
     def decide(self, scores: p_double) -> double:
         if self.complete:
             return scores[0] > 0
-        return self.classes[0] is None if len(self.index) else NAN
+        if len(self.index):
+            return self.classes[0] is None
+        return 1.0 if scores[0] > 0 and self.successor is None else NAN  # after `start_from`
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -304,7 +306,8 @@ class Binary(Classes):
     def answer(self, guess: double) -> Any:
         if isnan(guess):
             return False if self.successor is None else None
-        return self.classes[cast(Py_ssize_t, guess)]
+        label = self.classes[cast(Py_ssize_t, guess)]
+        return True if label is None else label
 
     @cython.cfunc
     def distribution(self, proba: p_double) -> dict[Any, float]:

@@ -8,6 +8,7 @@ import numpy as np
 import river.base
 
 from streamlin import frames
+from streamlin.errors import TaskError
 from streamlin.kernel.core import Core
 from streamlin.kernel.learner import Learner
 from streamlin.kernel.tasks import Task
@@ -17,7 +18,7 @@ from streamlin.learners import parameters
 from streamlin.learners.inspection import Inspectable
 
 
-class Model(Inspectable, river.base.Estimator):
+class Model(parameters.Fixed, Inspectable, river.base.Estimator):
     """A subclass stores its parameters, calls `_configure`, and makes a task and a learner."""
 
     categorical: tuple[str, ...] | None
@@ -73,7 +74,14 @@ class Model(Inspectable, river.base.Estimator):
         """
         batch = self._batch(X, y, w)
         with self._turn:
-            self._learn_rows(*batch, self._trial_task())
+            # Least squares meets its limit on features only as it learns, and is cheap to copy.
+            before = self._copy_state() if self._learner.feature_limit() else None
+            try:
+                self._learn_rows(*batch, self._trial_task())
+            except TaskError:
+                if before is not None:
+                    self._take_state(before)
+                raise
 
     def _batch(self, X: Any, y: Any, w: Any) -> tuple[Any, Any, Any]:
         rows = frames.as_rows(X)
@@ -98,18 +106,24 @@ class Model(Inspectable, river.base.Estimator):
 
     def _state(self) -> dict[str, Any]:
         with self._turn:
-            return {
-                "learned": self.n_learned,
-                "vocabulary": self._vocabulary.state(),
-                "task": self._task.state(),
-                "learner": self._learner.state(),
-            }
+            return self._copy_state()
 
     def _restore(self, state: dict[str, Any]) -> None:
         with self._turn:
-            self._reset(state["vocabulary"], state["task"])
-            self._learner.restore(state["learner"])
-            self.n_learned = state["learned"]
+            self._take_state(state)
+
+    def _copy_state(self) -> dict[str, Any]:
+        return {
+            "learned": self.n_learned,
+            "vocabulary": self._vocabulary.state(),
+            "task": self._task.state(),
+            "learner": self._learner.state(),
+        }
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        self._reset(state["vocabulary"], state["task"])
+        self._learner.restore(state["learner"])
+        self.n_learned = state["learned"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (type(self),), (self.__dict__, self._state())
@@ -149,8 +163,8 @@ class Classifier(Model, river.base.Classifier):
         """The label of each row: a series for a dataframe, and else an array."""
         guesses = self._predict_rows(frames.as_rows(X), False)[:, 0]
         answers = self.classes
-        if np.isnan(guesses[:1]).any():  # nothing has been learned
-            guesses, answers = np.zeros(len(guesses)), [self.predict_one({})]
+        if np.isnan(guesses[:1]).any() or answers == [None, None]:  # no class has been seen
+            guesses, answers = np.nan_to_num(guesses), [None] if self._multiclass else [False, True]
         first = next((label for label in answers if label is not None), None)
         answers = [first if label is None else label for label in answers]
         numeric = {type(label) for label in answers} in ({int}, {bool})
@@ -165,7 +179,8 @@ class Classifier(Model, river.base.Classifier):
             named = list(self.predict_proba_one({}))
             if len(named) < 2:
                 return frames.as_frame(np.ones((len(proba), len(named))), named, X)
-            classes = sorted(named)
+            implied = iter([label for label in named if label not in classes])
+            classes = [next(implied) if label is None else label for label in classes]
         names = _in_order(classes)
         if names != classes:
             proba = proba.take([classes.index(name) for name in names], axis=1)

@@ -27,8 +27,8 @@ class Steppable(Model):
             if not isinstance(learner, Gradient):
                 raise TypeError("learn_batch needs a gradient learner without warm_up")
 
-            def begin() -> None:
-                self._admit_labels(dict.fromkeys(labels))  # so that every column sees every row
+            def begin(classes: list[Any]) -> None:
+                self._admit_labels(classes)  # so that every column sees every row
                 learner.begin_batch()
 
             try:

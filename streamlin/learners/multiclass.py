@@ -1,5 +1,6 @@
 """Many classes from a binary learner."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -71,6 +72,9 @@ class OneVsAll(_Reduction):
         self.balanced = bool(balanced)
         self.binary_first = bool(binary_first)
         super().__init__(binary, max_classes)
+        final: Any = unwrap_estimator(self.binary)
+        if balanced and not {"w", "kwargs"} & {*inspect.signature(final.learn_one).parameters}:
+            raise ValueError(f"balanced needs example weights, which {final} does not take")
 
     def _make_task(self) -> Task:
         task = AgainstAll(self.max_classes, self.balanced)

@@ -1,10 +1,21 @@
 """Checks constructor parameters, so that a bad one fails at once and by name."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
 
-Fields = str | Iterable[str | int] | None
+Fields = str | int | Iterable[str | int] | None
+
+
+class Fixed:
+    """Refuses to change a parameter, which would reach the model's file but not its learning."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        is_ours = type(self).__module__.startswith("streamlin.")  # a subclass has its own ways
+        if is_ours and name in self.__dict__ and name in inspect.signature(type(self)).parameters:
+            raise AttributeError(f"{name} is fixed; use clone({{{name!r}: ...}}) for another")
+        super().__setattr__(name, value)
 
 
 def number(name: str, value: object, *, zero: bool = True, most: float = math.inf) -> float:
@@ -25,5 +36,7 @@ def count(name: str, value: object, least: int) -> int:
 
 def fields(names: Fields) -> tuple[str, ...] | None:
     """Field names in a fixed order; None for none, as river cannot clone an empty tuple."""
-    listed = [names] if isinstance(names, str) else names or ()
+    if names is None:
+        return None
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     return tuple(sorted({str(name) for name in listed})) or None

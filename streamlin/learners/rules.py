@@ -3,10 +3,10 @@
 from river.base import Base
 
 from streamlin.kernel.weights import FollowTheLeader, Penalised, Weights
-from streamlin.learners.parameters import number
+from streamlin.learners.parameters import Fixed, number
 
 
-class Rule(Base):
+class Rule(Fixed, Base):
     """A rule holds only its parameters, so learners may share one."""
 
     _adaptive = False

@@ -13,6 +13,8 @@ def starting_point(model: Model, other: Any) -> tuple[Any, Any, Any]:
     if not isinstance(other, Model):
         if not task.is_single:
             raise ValueError(f"{type(model).__name__} cannot start from a single set of weights")
+        if not (hasattr(other, "weights") and hasattr(other, "intercept")):
+            raise ValueError(f"a {type(other).__name__} has no weights and intercept to start from")
         weights = dict(other.weights)
         blank = model.clone({"categorical": None} if model.categorical else None)
         blank._admit_event(dict.fromkeys(weights, 1.0))
