@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class FileSink:
         self._file: io.FileIO | None = None
         self._kept = 0  # bytes of what the file held
         self._begun = False
-        self._needs_header = True
+        self._has_header = False
 
     def start(self, position: Position | None) -> None:
         try:
@@ -50,7 +50,6 @@ class FileSink:
         # An empty file is a new one, or has been rotated.
         if position and self._is_regular and self._file.tell():
             self._kept = position["size"]
-            self._needs_header = not self._kept
             if _position(self._file, min(self._kept, self._file.tell())) != position:
                 raise UsageError(
                     f"{self._name} is not the file that the state was writing, or it has been "
@@ -61,14 +60,27 @@ class FileSink:
         if not records:
             return
         if self._separator:
-            data = _table(records, self._separator, header=self._needs_header)
-            self._needs_header = False
+            data = _table((record.values() for record in records), self._separator)
+            if not self._has_header:
+                data = self._header(_table([records[0]], self._separator)) + data
+                self._has_header = True
         else:
             data = b"\n".join([*map(encode_record, records), b""])
         with self._writing() as file:
             unwritten = memoryview(data)
             while unwritten:
                 unwritten = unwritten[os.write(file.fileno(), unwritten) :]
+
+    def _header(self, header: bytes) -> bytes:
+        """What must be written for the file to start with this header."""
+        if not self._kept or self._file is None:
+            return header
+        if os.pread(self._file.fileno(), len(header), 0) != header:
+            raise UsageError(
+                f"{self._name} has other columns than this run writes, as when --id is added or "
+                "dropped; move it away, or name a new file"
+            )
+        return b""
 
     def confirm(self) -> Position:
         if not self._is_regular:
@@ -99,12 +111,9 @@ def _position(file: io.FileIO, size: int) -> Position:
     return {"size": size, "checksum": xxh3_64_hexdigest(tail)}
 
 
-def _table(records: Sequence[Record], separator: str, header: bool) -> bytes:
+def _table(rows: Iterable[Iterable[Any]], separator: str) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator)
-    if header:
-        writer.writerow(map(_cell, records[0]))
-    writer.writerows(map(_cell, record.values()) for record in records)
+    csv.writer(text, delimiter=separator).writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode(errors="backslashreplace")
 
 

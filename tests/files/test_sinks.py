@@ -63,6 +63,15 @@ def test_a_rotated_file_starts_anew(tmp_path, rotate):
     assert csv_rows(path) == [["offset"], ["2"]]
 
 
+def test_resuming_a_table_with_other_columns_is_refused(tmp_path):
+    path = tmp_path / "out.csv"
+    sink = started(path, written(path, [{"offset": 1}]))
+    with pytest.raises(UsageError, match="has other columns"):
+        sink.write([{"id": "a", "offset": 2}])
+    sink.close()
+    assert csv_rows(path) == [["offset"], ["1"]]
+
+
 def test_a_run_that_fails_at_its_start_leaves_the_old_output(tmp_path):
     path = tmp_path / "out.jsonl"
     path.write_text("old\n")
