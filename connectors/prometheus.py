@@ -28,6 +28,7 @@ STREAM_COUNTERS = {
     "joined": ("events_joined", "Events that met their label within the wait."),
     "defaulted": ("events_defaulted", "Events given the default label after the wait."),
     "expired": ("events_expired", "Events dropped with no label after the wait."),
+    "unlearned": ("events_unlearned", "Joined or defaulted events of weight 0, or then refused."),
     "duplicate": ("duplicates", "Repeated events and labels, which count once."),
     "labels": ("labels", "Label messages read."),
     "rejected_labels": ("labels_rejected", "Label messages that could not be used."),

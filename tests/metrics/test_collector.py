@@ -78,6 +78,7 @@ def test_stream_join_and_source_metrics(everything):
     value = Samples(everything)
     expected = {"rejected_total": 3, "tombstones_total": 4, "events_joined_total": 50}
     expected |= {"label_delay_seconds_count": 50, "source_up": 1, "lag_messages": 7}
+    expected |= {"events_unlearned_total": 0}
     assert {name: value(name, model="clicks") for name in expected} == expected
     assert value("rejected_by_reason_total", reason="bad_json") == 2
     assert value("checkpoint_age_seconds") >= 0
