@@ -181,7 +181,7 @@ class Terms:
         """Only the rows in use, which keeps a small model's file small."""
         cells = self.cells()
         used = np.flatnonzero(cells.any(axis=(1, 2, 3)))
-        return {"used": used, "cells": cells[used]}
+        return {"used": used, "cells": cells[used] + 0.0}  # no -0.0, for equal bytes
 
     def restore(self, state: dict[str, Any]) -> None:
         self.cells()[state["used"]] = state["cells"]
