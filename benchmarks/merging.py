@@ -83,7 +83,7 @@ def cost_row(name: str, model: Any, classes: int, ids: int) -> list[object]:
     def absorb(count: int) -> Callable[[], None]:
         return lambda: MergingEngine.copy_of(exported).absorb(copies * (count // 2))
 
-    seconds = best_of(*map(absorb, (2, 8, 100)), rounds=1)
+    seconds = best_of(*map(absorb, (2, 8, 100)), rounds=2)
     return [name, size, *(1000 * each for each in seconds)]
 
 
