@@ -18,9 +18,9 @@ from typing import Any
 import confluent_kafka as ck
 import numpy as np
 import orjson
+from streamlin.connectors.kafka import KafkaSettings, open_source
 
 from benchmarks.harness import print_table
-from streamlin.connectors.kafka import KafkaSettings, open_source
 from tests.kafka.broker import CACHE, Broker
 from tests.kafka.cluster import CLIENTS, Cluster, wait_until
 from tests.kafka.runs import Running, examples, run
@@ -65,7 +65,7 @@ def our_rate(kafka: Any, client: str, topics: tuple[str, str], *arguments: str) 
     A final `--output` is given a new topic.
     """
     seconds = []
-    for topic in topics:
+    for topic in (topics[0], *topics):  # the first run has the broker set up its coordinators
         with tempfile.TemporaryDirectory() as folder:
             options = ["--checkpoint-every=1s", *arguments]
             if options[-1] == "--output":
@@ -73,7 +73,7 @@ def our_rate(kafka: Any, client: str, topics: tuple[str, str], *arguments: str) 
             began = time.perf_counter()
             learned = run(kafka.url(topic), client, Path(folder), *options).summary["learned"]
             seconds.append(time.perf_counter() - began)
-    return float(learned / (seconds[1] - seconds[0]))
+    return float(learned / (seconds[2] - seconds[1]))
 
 
 def floor_rate(kafka: Any, client: str, topic: str) -> float:
@@ -143,7 +143,7 @@ def results(kafka: Any, events: int, rounds: int) -> None:
     def row(client: str) -> list[object]:
         modes: list[list[str]] = [[], ["--exactly-once"]]
         rates = [our_rate(kafka, client, (single, topic), *mode, "--output") for mode in modes]
-        return [client, *rates, *np.percentile(delays(kafka, client, 3 * rounds), [50, 99])]
+        return [client, *rates, *np.percentile(delays(kafka, client, 10 * rounds), [50, 99])]
 
     with filled(kafka, 1) as single, filled(kafka, events // 5) as topic:
         header = ["Client", "Events/s with --output", "With --exactly-once", "Median ms", "p99 ms"]
@@ -179,17 +179,19 @@ def cluster() -> Iterator[Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["throughput", "results", "memory"])
+    parser.add_argument(
+        "--table", choices=["throughput", "results", "memory"], default="throughput"
+    )
     parser.add_argument("--events", type=int, default=1_000_000, help="memory reads ten times it")
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     gc.set_threshold(100_000)  # as the command line does, for the rate of polling and decoding
     with cluster() as kafka:
-        if options.only in (None, "throughput"):
+        if options.table == "throughput":
             throughput(kafka, options.events, options.rounds)
-        if options.only in (None, "results"):
+        elif options.table == "results":
             results(kafka, options.events, options.rounds)
-        if options.only == "memory":
+        else:
             memory(kafka, options.events)
 
 

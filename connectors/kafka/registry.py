@@ -36,9 +36,9 @@ class RegistryDecoder:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._url = settings.schema_registry or ""
-        if "@" in self._url:
+        if re.search("[@?;#]", self._url):
             raise UsageError(
-                "--schema-registry takes no credentials:"
+                "--schema-registry takes no credentials or query:"
                 " use --kafka schema.registry.basic.auth.user.info=env:VARIABLE"
             )
         if not re.fullmatch(r"https?://[^\s/]\S*", self._url):

@@ -68,8 +68,8 @@ def parse_address(urls: Sequence[str]) -> Address:
     clusters = set()
     topics = set()
     for url in urls:
-        if "@" in url:
-            raise UsageError("a Kafka address takes no credentials: use --kafka sasl.username=...")
+        if re.search("[@?;#=]", url):  # not quoted, as it may hold a password
+            raise UsageError("a Kafka address takes no credentials or settings: use --kafka")
         servers, _, names = url.removeprefix(SCHEME).partition("/")
         hosts = [_SERVER.fullmatch(server) for server in servers.split(",")]
         if not (

@@ -169,7 +169,9 @@ def test_wrong_credentials_or_a_wrong_url_stop_the_run(registry, monkeypatch):
     assert decode(registry.url, values, options).rows == [{"n": 1}]
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:1", "http://me:hunter2@127.0.0.1:1"])
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1:1", "http://me:hunter2@127.0.0.1:1", "http://127.0.0.1:1?key=hunter2"]
+)
 def test_a_malformed_url_is_refused(url):
     with pytest.raises(UsageError, match="--schema-registry takes") as raised:
         decode(url, [])

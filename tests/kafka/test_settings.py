@@ -26,9 +26,10 @@ def test_topics_of_two_clusters_are_refused():
         parse_address(["kafka://a/t", "kafka://b/t"])
 
 
-def test_credentials_in_an_address_are_refused_without_being_repeated():
+@pytest.mark.parametrize("rest", ["me:hunter2@host/topic", "host/topic?sasl.password=hunter2"])
+def test_credentials_in_an_address_are_refused_without_being_repeated(rest):
     with pytest.raises(UsageError) as raised:
-        parse_address(["kafka://me:hunter2@host/topic"])
+        parse_address([f"kafka://{rest}"])
     assert "hunter2" not in str(raised.value)
 
 
