@@ -19,7 +19,7 @@ from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model
 from streamlin.learners.descent import LinearRegression
 from streamlin.learners.perceptrons import Perceptron
-from streamlin.table import Column, Event, Rows
+from streamlin.table import Column, Event, Rows, Table
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class Intake:
             return Arrivals(records, [b""] * len(ids)), faults
 
         rows = self.packer.shaped(rows)
+        if isinstance(rows, Table):  # a model reads the columns that it knows much faster
+            self._event_taster.replay([dict.fromkeys(rows.columns, 0.0)], [True], None, Outcomes())
         tasted = Outcomes()
         self._event_taster.replay(rows, None, None, tasted)
         event_faults = dict(tasted.rejects)

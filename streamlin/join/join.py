@@ -20,7 +20,7 @@ from streamlin.kernel.outcomes import Outcomes
 
 logger = logging.getLogger(__name__)
 
-_STEPS_AT_ONCE = 2048
+_STEPS_AT_ONCE = 4096
 _SAVED = (*COUNTS, "next_number", "not_default", "delay_sum", "delays")
 _RECOUNTED = ("pending", "held", "early")
 

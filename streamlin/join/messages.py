@@ -27,7 +27,8 @@ class Messages:
         partitions = np.empty(len(ids), object)
         partitions.fill(partition)
         columns = _objects(arrivals.events), _objects(ids), partitions
-        return cls(arrivals.records, np.asarray(offsets, np.int64), *columns)
+        places = np.fromiter(offsets, np.int64, len(ids))
+        return cls(arrivals.records, places, *columns)
 
     @classmethod
     def chain(cls, parts: list[Self]) -> Self:
