@@ -36,7 +36,7 @@ def open_session(folder, cores=2, **settings):
 
     os.environ.update(ENVIRONMENT)
     own = {"spark.sql.warehouse.dir": str(folder), "spark.jars.packages": KAFKA_PACKAGE}
-    builder = SparkSession.builder.master(f"local[{cores}]")
+    builder = SparkSession.builder.master(f"local[{cores},2]")  # two attempts at each task
     session = builder.config(map=LOOPBACK | own | settings).getOrCreate()
     session.sparkContext.setLogLevel("OFF")
     return session

@@ -112,6 +112,24 @@ def test_an_ignored_field_stays_out_after_a_restart(SparkRun, spark, tmp_path):
     assert list(sl.load(tmp_path).weights) == ["x"]
 
 
+def test_a_task_that_fails_midway_counts_once(SparkRun, spark, tmp_path, divided):
+    from pyspark import TaskContext
+
+    marker = tmp_path / "failed"
+
+    def messages(_):
+        yield from [('{"x": 1, "label": true}',)] * 25_000  # more than two Arrow batches
+        if TaskContext.get().attemptNumber() == 0:
+            marker.touch()
+            raise OSError("the first attempt fails")
+
+    rows = spark.sparkContext.parallelize(range(2), 2).flatMap(messages)
+    with SparkRun(sl.Perceptron(), "label", tmp_path / "state") as run:
+        run.learn_batch(spark.createDataFrame(rows, "value string"), 0)
+        assert marker.exists()
+        assert run.engine.summary()["learned"] == run.engine.model.n_learned == 50_000
+
+
 def test_a_gap_in_the_batches_is_refused_unless_accepted(SparkRun, spark, tmp_path):
     frame = in_partitions(spark, list(examples(10)))
     with SparkRun(sl.Perceptron(), "label", tmp_path) as run:
