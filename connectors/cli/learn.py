@@ -84,7 +84,7 @@ def _settings(given: SimpleNamespace, model: Model, inputs: tuple[str, ...]) -> 
     )
 
 
-def _carry_over(settings: RunSettings, earlier: Fields, unignored: tuple[str, ...]) -> RunSettings:
+def carry_over(settings: RunSettings, earlier: Fields, unignored: tuple[str, ...]) -> RunSettings:
     """A field that was kept from a model, perhaps as it gives the label away, stays out."""
     fields = settings.fields
     names = earlier.left_out_of(replace(fields, ignore=(*fields.ignore, *unignored)))
@@ -116,7 +116,7 @@ def _assemble(
         stack.callback(_remove_if_unused, state)
     if engine.positions:  # its target is this run's, perhaps under another name
         earlier = replace(Fields.saved_in({"positions": engine.positions}), target=None)
-    settings = _carry_over(settings, earlier, given.unignore)
+    settings = carry_over(settings, earlier, given.unignore)
     kind = Run
     if given.wait:
         from streamlin.connectors.labels import LateLabels

@@ -18,7 +18,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
-from streamlin.connectors.cli.learn import _carry_over
+from streamlin.connectors.cli.learn import carry_over
 from streamlin.connectors.cli.saved import write_model
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import RunSettings
@@ -119,7 +119,7 @@ class SparkRun:
             self._opened = opened.pop_all()
         if self._positions:  # its target is this run's, perhaps under another spelling
             earlier = replace(self.fields, target=None)
-        self._settings = _carry_over(self._settings, earlier or Fields(), tuple(unignore))
+        self._settings = carry_over(self._settings, earlier or Fields(), tuple(unignore))
         self._spark_checkpoint = Path(state, "spark").resolve().as_uri()
 
     @property
