@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from streamlin.connectors.files import FileSettings, open_source
 
 from benchmarks.harness import best_of, print_table
+from streamlin.connectors.files import FileSettings, open_source
 
 NAMES = [f"x{index}" for index in range(30)]
 CHUNK_ROWS = 100_000

@@ -18,9 +18,9 @@ from typing import Any
 import confluent_kafka as ck
 import numpy as np
 import orjson
-from streamlin.connectors.kafka import KafkaSettings, open_source
 
 from benchmarks.harness import print_table
+from streamlin.connectors.kafka import KafkaSettings, open_source
 from tests.kafka.broker import CACHE, Broker
 from tests.kafka.cluster import CLIENTS, Cluster, wait_until
 from tests.kafka.runs import Running, examples, run

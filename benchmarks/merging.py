@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from streamlin.connectors.spark.driver import YOUNG
 
 import streamlin as sl
 from benchmarks.accuracy_streams import Stream, read_stream
 from benchmarks.harness import best_of, print_table
+from streamlin.connectors.spark.driver import YOUNG
 from streamlin.merging.engine import MergingEngine
 
 NOT_TIME_SERIES = ("adult", "california_housing", "letter", "magic_gamma", "optdigits", "sms_spam")

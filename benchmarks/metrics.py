@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from streamlin.connectors.http import ServerSettings, listen
 
 import streamlin as sl
 from benchmarks.harness import best_of, print_table
+from streamlin.connectors.http import ServerSettings, listen
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.metrics import Scoreboard
 from streamlin.table import Table

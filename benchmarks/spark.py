@@ -16,11 +16,11 @@ import orjson
 import polars as pl
 from pyspark.streaming.context import StreamingContext
 from pyspark.streaming.dstream import DStream
-from streamlin.connectors.kafka import KafkaSettings
-from streamlin.connectors.spark import SparkRun, topics
 
 import streamlin as sl
 from benchmarks.harness import print_table
+from streamlin.connectors.kafka import KafkaSettings
+from streamlin.connectors.spark import SparkRun, topics
 from streamlin.table import Floats
 from tests.kafka.broker import Broker
 from tests.kafka.cluster import Cluster

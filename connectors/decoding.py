@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
-from streamlin.connectors.stream import Record, Reject
 
+from streamlin.connectors.stream import Record, Reject
 from streamlin.errors import InputError
 from streamlin.table import Event
 

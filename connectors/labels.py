@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from streamlin.connectors.stream import Batch, Position, Source, SourceStatus, UsageError
 
+from streamlin.connectors.stream import Batch, Position, Source, SourceStatus, UsageError
 from streamlin.engine import Engine
 from streamlin.errors import InputError
 from streamlin.join.fields import as_list

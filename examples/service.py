@@ -12,9 +12,9 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
-from streamlin.connectors.prometheus import Collector
 
 import streamlin as sl
+from streamlin.connectors.prometheus import Collector
 
 state = os.environ.get("RETURNS_STATE", ".streamlin/returns")
 engine = sl.Engine(sl.AutoClassifier(), name="returns", state=state, wait="720h")

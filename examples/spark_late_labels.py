@@ -8,9 +8,9 @@ import sys
 from datetime import timedelta
 
 from pyspark.sql import DataFrame, SparkSession, functions
-from streamlin.connectors.spark import SparkRun
 
 import streamlin as sl
+from streamlin.connectors.spark import SparkRun
 
 
 def with_labels(views: DataFrame, clicks: DataFrame) -> DataFrame:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import click
+
 from streamlin.connectors.cli.commands import streamlin
 from streamlin.connectors.cli.terminal import log_to_stderr, printable
-
 from streamlin.errors import StateError
 
 __all__ = ["main"]
@@ -41,7 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _explain(error: Exception) -> tuple[str, int]:
     from streamlin.connectors.stream import RunError, UsageError
-
     from streamlin.durable import OtherRunError
 
     if isinstance(error, UsageError | OtherRunError):

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
+
 from streamlin.connectors.cli import options
 from streamlin.connectors.cli.options import USUAL_ADDRESS, duration, option
 

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import orjson
+
+import streamlin as sl
 from streamlin.connectors.cli.driver import drive
 from streamlin.connectors.cli.options import USUAL_ADDRESS
 from streamlin.connectors.cli.places import server_settings
@@ -13,8 +15,6 @@ from streamlin.connectors.http import listen
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import Run, RunSettings
 from streamlin.connectors.stream import Batch, Position, RunError, SourceStatus
-
-import streamlin as sl
 from streamlin.engine import Engine
 from streamlin.table import Event
 

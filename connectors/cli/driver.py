@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import click
+
 from streamlin.connectors.cli.progress import showing_progress
 from streamlin.connectors.cli.summary import describe
 from streamlin.connectors.run.loop import Run

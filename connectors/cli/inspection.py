@@ -7,14 +7,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import click
+
+from streamlin import checkpoints
 from streamlin.connectors.cli.driver import json_line
 from streamlin.connectors.cli.models import CLASSIFICATION, name_of, task_of
 from streamlin.connectors.cli.saved import read_model
 from streamlin.connectors.cli.summary import listing
 from streamlin.connectors.cli.terminal import columns, printable
 from streamlin.connectors.run.fields import Fields
-
-from streamlin import checkpoints
 
 
 def inspect(given: SimpleNamespace) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from streamlin.checkpoints import number_of
 from streamlin.connectors import kafka
 from streamlin.connectors.cli import places, plot
 from streamlin.connectors.cli.checks import check_run_options
@@ -21,8 +22,6 @@ from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import Run, RunSettings
 from streamlin.connectors.run.spelling import meaning
 from streamlin.connectors.stream import Source, Transaction, UsageError
-
-from streamlin.checkpoints import number_of
 from streamlin.engine import Engine
 from streamlin.errors import InputError
 from streamlin.labels import as_number

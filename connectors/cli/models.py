@@ -6,10 +6,10 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from river.base import Regressor
-from streamlin.connectors.run.fields import hint
-from streamlin.connectors.stream import UsageError
 
 import streamlin as sl
+from streamlin.connectors.run.fields import hint
+from streamlin.connectors.stream import UsageError
 from streamlin.learners.base import Model
 
 Made = TypeVar("Made")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+
 from streamlin.connectors.cli.config import key_of, read_config
 from streamlin.connectors.cli.terminal import set_log_level
-
 from streamlin.join import seconds
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from streamlin.connectors.cli.terminal import printable
 
 from streamlin.archive import write_atomically
+from streamlin.connectors.cli.terminal import printable
 from streamlin.metrics import Curve, Report
 
 SUFFIXES = (".png", ".svg", ".pdf")

@@ -13,7 +13,6 @@ from streamlin.connectors.cli.options import USUAL_ADDRESS
 from streamlin.connectors.cli.saved import read_model
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import Run, RunSettings
-
 from streamlin.engine import Engine
 
 log = logging.getLogger(__name__)

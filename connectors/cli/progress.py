@@ -13,7 +13,6 @@ from typing import Any
 from streamlin.connectors.cli.summary import measure_of, score_lines
 from streamlin.connectors.cli.terminal import figure
 from streamlin.connectors.stream import Source
-
 from streamlin.engine import Engine
 
 log = logging.getLogger(__name__)

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from streamlin import archive, store
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.stream import RunError, UsageError
-
-from streamlin import archive, store
 from streamlin.learners.base import Model
 
 

@@ -10,9 +10,10 @@ from contextlib import ExitStack
 from typing import IO, Any, NotRequired, TypedDict
 
 import numpy as np
-from streamlin.connectors.stream import Batch, Reject, UsageError
 from xopen import xopen
 from xxhash import xxh3_64
+
+from streamlin.connectors.stream import Batch, Reject, UsageError
 
 log = logging.getLogger(__name__)
 

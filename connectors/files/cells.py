@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from streamlin.connectors.files.dates import as_iso
 
+from streamlin.connectors.files.dates import as_iso
 from streamlin.errors import InputError
 from streamlin.kernel.digits import read_cells
 from streamlin.table import Column

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+
 from streamlin.connectors.files.blocks import count_lines
 from streamlin.connectors.files.cells import CellRule
-
 from streamlin.errors import InputError
 from streamlin.kernel.digits import read_cells, read_rows
 from streamlin.table import Column, Floats, Table

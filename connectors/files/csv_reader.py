@@ -14,7 +14,6 @@ from streamlin.connectors.files.layout import Layout, read_layout
 from streamlin.connectors.files.records import BLANKS, split_records
 from streamlin.connectors.files.settings import FileSettings
 from streamlin.connectors.stream import Batch, Reject, UsageError
-
 from streamlin.errors import InputError
 from streamlin.table import Column, Table
 

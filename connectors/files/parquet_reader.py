@@ -7,13 +7,13 @@ from typing import IO, Any
 import orjson
 import pyarrow as pa
 import pyarrow.parquet
+from xxhash import xxh3_64
+
 from streamlin.connectors.files.arrow import floats_of
 from streamlin.connectors.files.blocks import BLOCK_BYTES, BLOCK_LINES, Mark
 from streamlin.connectors.files.kinds import SAMPLED, describe_column
 from streamlin.connectors.files.settings import FileSettings, find_column, respell
 from streamlin.connectors.stream import Batch
-from xxhash import xxh3_64
-
 from streamlin.table import Column, Table
 
 UNREAD = "not read"

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from streamlin.connectors.decoding import encode_record
 from streamlin.connectors.stream import Position, Record, RunError, UsageError
-from xxhash import xxh3_64_hexdigest
 
 CHECKED_BYTES = 4096  # before a position, to know the file again
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

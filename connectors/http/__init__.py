@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING
 
 from streamlin.connectors.http.settings import ServerSettings
 from streamlin.connectors.stream import SourceStatus
-
 from streamlin.table import Event
 
 if TYPE_CHECKING:
     from streamlin.connectors.http.server import Server
-
     from streamlin.engine import Engine
 
 __all__ = ["ServerSettings", "listen", "serve_replica"]

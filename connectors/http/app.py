@@ -14,10 +14,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+
 from streamlin.connectors.decoding import load_json
 from streamlin.connectors.http.access import Access
 from streamlin.connectors.http.predictions import Predictor, Served
-
 from streamlin.errors import InputError
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"

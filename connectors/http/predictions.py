@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from prometheus_client import Metric, registry
 from river.base import Regressor
 from starlette.exceptions import HTTPException
+
 from streamlin.connectors.prometheus import Scrape
 from streamlin.connectors.run.records import class_name
-
 from streamlin.errors import InputError
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from prometheus_client import Metric, registry
+
+from streamlin import checkpoints, store
 from streamlin.connectors.http.predictions import Served
 from streamlin.connectors.http.status import describe
 from streamlin.connectors.prometheus import Scrape, add_size
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.stream import UsageError
-
-from streamlin import checkpoints, store
 from streamlin.errors import StateError
 
 RETRY_SECONDS = 30

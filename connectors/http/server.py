@@ -9,11 +9,12 @@ import threading
 from typing import Self
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
 from streamlin.connectors.http.access import Access
 from streamlin.connectors.http.app import Subject, make_app
 from streamlin.connectors.http.settings import ServerSettings
 from streamlin.connectors.stream import RunError
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_CONNECTIONS = 256
 MAX_HEAD_BYTES = 64 * 1024

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from streamlin.connectors.http.predictions import Served
 from streamlin.connectors.prometheus import OTHER, Collector, display_names
 from streamlin.connectors.stream import SourceStatus
-
 from streamlin.engine import Engine
 from streamlin.kernel.tally import CONFUSION_CLASSES
 from streamlin.learners.base import Model

@@ -11,6 +11,7 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
 from streamlin.connectors.kafka.client import (
     TIMEOUT,
     Messages,

@@ -7,7 +7,6 @@ from streamlin.connectors.decoding import Decoded, decode_objects, load_json
 from streamlin.connectors.kafka.client import Messages
 from streamlin.connectors.kafka.settings import KafkaSettings
 from streamlin.connectors.stream import Batch, UsageError
-
 from streamlin.errors import InputError
 
 

@@ -11,6 +11,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.util import decode_varint
+
 from streamlin.connectors.kafka.client import Messages, Partition
 
 _NULL = 1  # the length -1, as a zigzag varint

@@ -16,11 +16,11 @@ from confluent_kafka.schema_registry.error import OAuthTokenError
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import empty_pb2, json_format, message_factory
+
 from streamlin.connectors.decoding import Decoded, decode_each, load_json
 from streamlin.connectors.kafka.client import Messages, Unavailable
 from streamlin.connectors.kafka.settings import KafkaSettings, registry_options
 from streamlin.connectors.stream import RunError, UsageError
-
 from streamlin.errors import InputError
 
 _HEADER = "__value_schema_id"

@@ -11,7 +11,6 @@ from concurrent.futures import Future
 from typing import Any
 
 from streamlin.connectors.stream import Position, Sink, Source, Transaction
-
 from streamlin.engine import Engine
 
 

@@ -6,7 +6,6 @@ from itertools import islice
 
 from streamlin.connectors.run import paths
 from streamlin.connectors.stream import Reject
-
 from streamlin.kernel.reader import kind_of
 from streamlin.table import Rows, SparseTable, Table
 

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+
 from streamlin.connectors.files.settings import plain_name
 from streamlin.connectors.run.fields import SEARCHED_EVENTS, Splitter
 from streamlin.connectors.stream import Reject, RunError, Source, UsageError
-
 from streamlin.engine import Engine
 
 log = logging.getLogger(__name__)

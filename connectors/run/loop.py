@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any
 
 from river.base import Regressor
+
 from streamlin.connectors.files.settings import is_position
 from streamlin.connectors.run.commits import Committer
 from streamlin.connectors.run.fields import Examples, Fields, Splitter, hint, hint_at_columns
@@ -16,7 +17,6 @@ from streamlin.connectors.run.guards import FieldGuard, Guard, RejectGuard
 from streamlin.connectors.run.records import Predictions, reject_record
 from streamlin.connectors.run.spelling import Spellings, refuse_unfit
 from streamlin.connectors.stream import Batch, Record, Reject, Sink, Source, Transaction, UsageError
-
 from streamlin.engine import Engine
 from streamlin.errors import InputError, TaskError
 from streamlin.table import Table

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from river.base import Regressor
-from streamlin.connectors.stream import Record, Reject
 
+from streamlin.connectors.stream import Record, Reject
 from streamlin.kernel.outcomes import Outcomes
 from streamlin.learners.base import Model
 from streamlin.table import Column

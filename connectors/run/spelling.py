@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamlin.connectors.run.records import class_name
-
 from streamlin.errors import InputError
 from streamlin.labels import as_class
 from streamlin.learners.base import Model

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 from pyspark.sql import SparkSession
+
 from streamlin.connectors.cli import options, places
 from streamlin.connectors.cli.driver import json_line
 from streamlin.connectors.cli.models import choose_models

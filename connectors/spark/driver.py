@@ -18,6 +18,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
+
 from streamlin.connectors.cli.learn import carry_over
 from streamlin.connectors.cli.saved import write_model
 from streamlin.connectors.run.fields import Fields
@@ -27,7 +28,6 @@ from streamlin.connectors.spark.frames import holds_messages, needed_columns
 from streamlin.connectors.spark.guards import check_batch
 from streamlin.connectors.spark.task import Order, Result, run_partition
 from streamlin.connectors.stream import RunError, Sink, UsageError
-
 from streamlin.errors import StateError, TaskError
 from streamlin.learners.base import Model
 from streamlin.merging import check_mergeable

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame, functions, types
+
 from streamlin.connectors.decoding import decode_objects
 from streamlin.connectors.files.arrow import values_of
 from streamlin.connectors.files.parquet_reader import batch_of

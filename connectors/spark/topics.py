@@ -8,6 +8,7 @@ from pathlib import Path
 import orjson
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
+
 from streamlin.connectors.kafka.client import Partition, connect, patiently
 from streamlin.connectors.kafka.settings import (
     KafkaSettings,

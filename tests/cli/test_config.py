@@ -1,9 +1,9 @@
 """Options from the environment and from a file."""
 
 import pytest
-from streamlin.connectors.cli.commands import streamlin
 
 import streamlin as sl
+from streamlin.connectors.cli.commands import streamlin
 from tests.cli.command import fail, orders, succeed, summary
 
 CONFIG = """

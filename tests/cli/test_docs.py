@@ -6,11 +6,11 @@ import subprocess
 from pathlib import Path
 
 import click
+
 from streamlin.connectors.cli.commands import streamlin
 from streamlin.connectors.cli.config import key_of
 from streamlin.connectors.cli.models import LEARNERS
 from streamlin.connectors.cli.options import MODEL_NAMES
-
 from tests.cli.command import COMMAND, environment
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import yaml
-from streamlin.connectors.cli.commands import run
 
+from streamlin.connectors.cli.commands import run
 from tests.deploy.support import DEPLOY, ROOT, output_of
 
 ALERT_TESTS = Path(__file__).with_name("alerts_test.yml")

@@ -1,4 +1,5 @@
 import pytest
+
 from streamlin.connectors.files import blocks
 
 

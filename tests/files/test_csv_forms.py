@@ -3,8 +3,8 @@
 import math
 
 import pytest
-from streamlin.connectors.stream import UsageError
 
+from streamlin.connectors.stream import UsageError
 from tests.files.reading import read
 
 HEADER = ["age", "price", "town", "label"]

@@ -5,9 +5,9 @@ import io
 import random
 
 import pytest
+
 from streamlin.connectors.files import blocks, csv_fast, csv_reader
 from streamlin.connectors.files.cells import CellRule
-
 from tests.files.reading import read
 
 ODD_NUMBERS = [

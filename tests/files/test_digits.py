@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from streamlin.connectors.files.cells import CellRule
 
+from streamlin.connectors.files.cells import CellRule
 from streamlin.kernel.digits import read_cells, read_rows
 
 

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
 from streamlin.connectors.files import blocks
 from streamlin.connectors.stream import RunError, UsageError
-
 from tests.files.reading import read
 
 EVENTS = [

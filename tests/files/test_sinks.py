@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from streamlin.connectors.files import open_sink
 from streamlin.connectors.stream import RunError, UsageError
 

@@ -7,9 +7,9 @@ import os
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
 from streamlin.connectors.files import FileSettings, open_source, parquet_reader
 from streamlin.connectors.stream import UsageError
-
 from tests.files.reading import Reading, read
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
-from streamlin.connectors.http import ServerSettings, listen
 
 import streamlin as sl
+from streamlin.connectors.http import ServerSettings, listen
 from tests.cli.command import COMMAND, environment
 from tests.kafka.cluster import wait_until
 

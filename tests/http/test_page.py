@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+import streamlin as sl
 from streamlin.connectors.http import ServerSettings
 from streamlin.connectors.http.replica import Replica
 from streamlin.connectors.http.server import Server
 from streamlin.connectors.stream import SourceStatus
-
-import streamlin as sl
 from tests.http.support import events, serving, trained
 from tests.support import require
 

@@ -5,12 +5,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+import streamlin as sl
 from streamlin.connectors.http import ServerSettings
 from streamlin.connectors.http.replica import Replica
 from streamlin.connectors.http.server import Server
 from streamlin.connectors.stream import UsageError
-
-import streamlin as sl
 from streamlin.errors import StateError
 from tests.cli.command import COMMAND
 from tests.http.support import client_of, command, events, scrape, trained

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 import pytest
 from pytest import approx
-from streamlin.connectors.http import ServerSettings, listen, server
-from streamlin.connectors.stream import RunError, SourceStatus, UsageError
 
 import streamlin as sl
 from streamlin import archive, store
+from streamlin.connectors.http import ServerSettings, listen, server
+from streamlin.connectors.stream import RunError, SourceStatus, UsageError
 from tests.http.support import events, scrape, serving, trained
 from tests.kafka.cluster import wait_until
 

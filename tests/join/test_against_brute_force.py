@@ -1,10 +1,10 @@
 import random
 
 import pytest
-from streamlin.connectors import labels as connector
 
 import streamlin as sl
 from streamlin import checkpoints
+from streamlin.connectors import labels as connector
 from streamlin.join import join, order, packing, shelf
 from tests.join.reference import (
     BruteForce,

@@ -4,9 +4,9 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from streamlin.connectors import labels as connector
 
 import streamlin as sl
+from streamlin.connectors import labels as connector
 from streamlin.join.order import GRACE
 from tests.join.reference import Message, assert_all_accounted_for, counts_of, random_messages
 from tests.join.topics import Driver, Topic

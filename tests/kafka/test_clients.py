@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
+
 from streamlin.connectors.kafka import KafkaSettings
 from streamlin.connectors.kafka.client import (
     MissingTopic,
@@ -14,7 +15,6 @@ from streamlin.connectors.kafka.client import (
     patiently,
 )
 from streamlin.connectors.stream import RunError, UsageError
-
 from tests.kafka.cluster import wait_until
 
 

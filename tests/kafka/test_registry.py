@@ -12,11 +12,11 @@ from google.protobuf import (
     text_format,
     timestamp_pb2,
 )
+
 from streamlin.connectors.kafka import KafkaSettings
 from streamlin.connectors.kafka.client import Messages, Partition
 from streamlin.connectors.kafka.decoding import choose_decoder
 from streamlin.connectors.stream import RunError, UsageError
-
 from tests.kafka.cluster import wait_until
 from tests.kafka.registry import Registry
 from tests.kafka.test_source import read_to_end, started, take

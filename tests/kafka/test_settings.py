@@ -1,4 +1,5 @@
 import pytest
+
 from streamlin.connectors.kafka import KafkaSettings, parse_address
 from streamlin.connectors.kafka.settings import client_options, parse_time, registry_options
 from streamlin.connectors.stream import UsageError

@@ -2,6 +2,7 @@ import time
 from contextlib import closing
 
 import pytest
+
 from streamlin.connectors.kafka import KafkaSettings, open_sink, open_transaction
 from streamlin.connectors.kafka import sink as sink_module
 from streamlin.connectors.stream import RunError

@@ -3,10 +3,10 @@ import time
 from contextlib import closing
 
 import pytest
+
 from streamlin.connectors.kafka import KafkaSettings, open_source
 from streamlin.connectors.kafka import source as source_module
 from streamlin.connectors.stream import RunError
-
 from tests.kafka.cluster import wait_until
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from pytest import approx
-from streamlin.connectors.prometheus import Collector
-from streamlin.connectors.stream import SourceStatus
 
 import streamlin as sl
+from streamlin.connectors.prometheus import Collector
+from streamlin.connectors.stream import SourceStatus
 from tests.http.support import Samples, events, trained
 from tests.support import require
 

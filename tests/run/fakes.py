@@ -4,12 +4,12 @@ import random
 import threading
 
 import orjson
+
+import streamlin as sl
 from streamlin.connectors.decoding import decode_objects
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.loop import Run, RunSettings
 from streamlin.connectors.stream import Batch, SourceStatus
-
-import streamlin as sl
 
 
 class Crash(BaseException):

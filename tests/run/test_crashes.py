@@ -5,10 +5,10 @@ import random
 import threading
 
 import pytest
-from streamlin.connectors.stream import RunError
 
 import streamlin as sl
 from streamlin import archive, checkpoints, store
+from streamlin.connectors.stream import RunError
 from tests.run.fakes import (
     Crash,
     Fuse,

@@ -3,15 +3,15 @@
 import threading
 
 import pytest
+
+import streamlin as sl
+from streamlin import checkpoints
 from streamlin.connectors.labels import LateLabels
 from streamlin.connectors.run import guards
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.late import LateRun
 from streamlin.connectors.run.loop import RunSettings
 from streamlin.connectors.stream import RunError, UsageError
-
-import streamlin as sl
-from streamlin import checkpoints
 from tests.run.fakes import ListSink, ListSource, examples, open_engine, run_through
 
 GOOD = examples(200)

@@ -1,9 +1,9 @@
 import base64
 
 import pytest
-from streamlin.connectors.run.fields import Fields
 
 import streamlin as sl
+from streamlin.connectors.run.fields import Fields
 from tests.run.fakes import ListSink, ListSource, examples, open_engine, run_through
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+
 from streamlin.connectors.run.fields import Fields
 from streamlin.connectors.run.spelling import Spellings
-
 from tests.run.fakes import ListSource, open_engine, run_through
 
 

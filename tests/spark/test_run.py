@@ -5,12 +5,12 @@ import shutil
 import urllib.request
 
 import pytest
+
+import streamlin as sl
 from streamlin.connectors import files
 from streamlin.connectors.http import ServerSettings, listen
 from streamlin.connectors.kafka import KafkaSettings
 from streamlin.connectors.stream import RunError, UsageError
-
-import streamlin as sl
 from tests.kafka.cluster import wait_until
 from tests.kafka.runs import examples
 from tests.kafka.test_security import PASSWORD, secured  # noqa: F401
