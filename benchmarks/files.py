@@ -116,17 +116,6 @@ def readers(folder: Path) -> Iterator[list[object]]:
         yield [title, seconds / len(frame) * 1e6]
 
 
-def start_up(folder: Path) -> Iterator[list[object]]:
-    next(chunks(300, 2)).write_csv(folder / "small.csv")
-    commands = {
-        "`streamlin run` on 300 rows": ["run", str(folder / "small.csv"), "--target", "label"],
-        "`streamlin --help`": ["--help"],
-    }
-    for title, arguments in commands.items():
-        run = partial(subprocess.run, [*STREAMLIN, *arguments], capture_output=True, check=True)
-        yield [title, *best_of(run)]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="the headline has 5000000")
@@ -141,7 +130,6 @@ def main() -> None:
             (against_vowpal_wabbit(folder, given.rows, k, given.rounds) for k in (2, 10)),
         )
         print_table(["Reading alone", "µs a row"], readers(folder))
-        print_table(["Whole process", "Seconds"], start_up(folder))
 
 
 if __name__ == "__main__":
