@@ -95,14 +95,6 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as error:
         raise _failure(error.args[0]) from None
-    except SystemError as error:
-        # The library runs delivery callbacks while a fatal error is pending, which wraps it.
-        cause = error.__cause__
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if not isinstance(cause, KafkaException):
-            raise
-        raise _failure(cause.args[0]) from None
 
 
 class ConfluentClient:
@@ -269,6 +261,7 @@ class ConfluentProducer:
         self._make = make
         self._failures: list[KafkaError] = []
         self._group: Any = None
+        self._transactional = transactional_id is not None
         mode = (
             {"transactional.id": transactional_id}
             if transactional_id
@@ -291,7 +284,13 @@ class ConfluentProducer:
 
     def flush(self, timeout: float) -> bool:
         with _translated():
-            unsent = self._producer.flush(timeout)
+            try:
+                unsent = self._producer.flush(timeout)
+            except SystemError:
+                # The library garbles a fatal error that comes together with delivery reports.
+                if self._transactional:
+                    self._producer.begin_transaction()  # raises it again
+                raise RunError("the producer has had a fatal error") from None
         if self._failures:
             raise RunError(self._failures[0].str())
         return not unsent
@@ -315,7 +314,7 @@ class ConfluentProducer:
             self._producer.commit_transaction()
 
     def abort(self) -> None:
-        with _translated():
+        with _translated(), suppress(SystemError):  # as in flush
             self._producer.abort_transaction()
 
     def close(self) -> None:
