@@ -24,7 +24,6 @@ kafka: $(VENV)/.installed-test
 	$(BIN)/python -m tests.kafka.broker $(PORT)
 
 benchmarks: $(VENV)/.installed-test
-	$(INSTALL) vowpalwabbit
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
