@@ -42,7 +42,7 @@ def batch_rows(name: str, X: Any, y: Any) -> Iterator[list[Any]]:
         ("predict_many", lambda: ours.predict_many(X), lambda: peer.predict(X)),
         ("predict_proba_many", lambda: ours.predict_proba_many(X), lambda: peer.predict_proba(X)),
     ):
-        mine, theirs = (1e9 * seconds / len(y) for seconds in best_of(*contenders))
+        mine, theirs = (1e9 * seconds / len(y) for seconds in best_of(*contenders, rounds=5))
         yield [f"`{call}`", name, mine, theirs, theirs / mine]
 
 

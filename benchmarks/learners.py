@@ -38,7 +38,7 @@ def flatten(event: dict[str, Any]) -> dict[str, float]:
 def on_dense(name: str, ours: Any, peer: Any, fields: int, classes: int = 2) -> Case:
     events = f"{fields:,} floats" + (f", {classes} classes" if classes > 2 else "")
     pairs = classes * classes // 2 if "OneVsOne" in name else classes // 2
-    rows = max(300, min(5000, 200_000 // (fields * max(1, pairs))))
+    rows = max(300, min(5000, 600_000 // (fields * max(1, pairs))))
     make = partial(workloads.dense, fields=fields, classes=classes)
     return Case(name, events, ours, peer, make, rows)
 

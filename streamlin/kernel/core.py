@@ -219,15 +219,12 @@ class Core:
     def replay(self, rows: Any, labels: Any, weights: Any, out: Outcomes) -> None:
         """`replay_one` for each row. A bad row goes to `out.rejects`; a TaskError is raised."""
         with self._turn:
-            feed: Feed = self._feed(rows)
-            ys: Values = Values(labels, feed.length, "labels")
-            self._run(feed, ys, Values(weights, feed.length, "weights"), out)
+            self._learn_rows(rows, labels, weights, out)
 
     def _predict_rows(self, rows: Any, probabilities: bint) -> Any:
         """For each row the guess, or else the probability of each of the task's classes."""
         with self._turn:
             feed: Feed = self._feed(rows)
-            feed.is_plain()
             task: Task = self._task
             width: Py_ssize_t = len(task.classes) if probabilities else 1
             results: Grid = Grid(max(1, width))
@@ -246,32 +243,29 @@ class Core:
                 raise _in_row(index, error) from None
             return results.array[: feed.length, :width]
 
-    # The callers of the next five hold the turn.
+    # The callers of the methods below hold the turn.
 
-    def _learn_rows(
-        self, rows: Any, labels: Any, weights: Any, trial: Task, ready: Any = None
-    ) -> None:
-        """Learn all rows or none: new classes are first tried on a copy of the task.
-
-        `ready` is called between the check and the learning, with the classes that it found.
-        """
+    def _check_rows(self, rows: Any, labels: Any, weights: Any, trial: Task) -> list[Any]:
+        """Raise for a bad row, changing only `trial`, a copy of the task; give its classes."""
         feed: Feed = self._feed(rows)
         ys: Values = Values(labels, feed.length, "labels")
         ws: Values = Values(weights, feed.length, "weights")
-        plain: bint = feed.is_plain()
         index: Py_ssize_t = 0
         try:
             for index in range(feed.length):
-                if not plain:
-                    feed.read(index, False)
+                feed.read(index, False)
                 truth: double = _present(ys.truth(trial, index))
                 if ws.weight(index) > 0 and truth < 0 and trial.is_new(truth):
                     trial = trial.admit(ys.get(index))
         except InputError as error:
             raise _in_row(index, error) from None
-        if ready is not None:
-            ready(trial.classes)
-        self._run(feed, ys, ws, None)
+        return trial.classes
+
+    def _learn_rows(self, rows: Any, labels: Any, weights: Any, out: Outcomes | None) -> None:
+        """With no `out`, a bad row or a missing label is raised."""
+        feed: Feed = self._feed(rows)
+        ys: Values = Values(labels, feed.length, "labels")
+        self._run(feed, ys, Values(weights, feed.length, "weights"), out)
 
     def _scores_of(self, rows: Any) -> Any:
         """Each column's score for each row."""
@@ -343,6 +337,8 @@ class Core:
                 while index < feed.length:
                     feed.read(index, False)
                     truth: double = ys.truth(self._task, index)
+                    if out is None:
+                        _present(truth)
                     label = ys.get(index) if truth < 0 and self._task.is_new(truth) else None
                     weight: double = 1.0 if isnan(truth) else ws.weight(index)
                     self._step(feed, index, label, truth, weight, out)

@@ -8,6 +8,5 @@ cdef class Feed:
     cdef Py_ssize_t length
 
     cdef read(self, Py_ssize_t index, bint admitting)
-    cdef bint is_plain(self) except -1
 
 cdef Feed open_feed(Reader reader, rows)

@@ -4,9 +4,8 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, cast, double, p_double, p_longlong
+from cython import Py_ssize_t, bint, cast, double, longlong, p_double, p_longlong
 from cython.cimports.libc.math import fabs
-from cython.cimports.libc.string import memcpy
 from cython.cimports.streamlin.kernel.grid import Grid
 from cython.cimports.streamlin.kernel.reader import MEMO_WIDTH, SLOT, Reader
 from cython.cimports.streamlin.kernel.row import Row
@@ -16,6 +15,22 @@ from streamlin.errors import InputError
 from streamlin.table import SparseTable, Table
 
 MAX_NUMBER = cython.declare(double, limits.MAX_NUMBER)
+MAX_BITS = cython.declare(longlong, np.float64(limits.MAX_NUMBER).view(np.int64))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _copy_in_range(source: p_double, target: p_double, count: Py_ssize_t) -> bint:
+    """Compares bits, which are ordered like the sizes of doubles, so that the loop vectorises."""
+    largest: longlong = MAX_BITS
+    room: longlong = 0
+    i: Py_ssize_t
+    for i in range(count):
+        bits: longlong = cast(p_longlong, source)[i]
+        cast(p_longlong, target)[i] = bits
+        room |= largest - (bits & cast(longlong, 0x7FFFFFFFFFFFFFFF))
+    return room >= 0
 
 
 @cython.cclass
@@ -33,12 +48,6 @@ class Feed:
         self.reader.row.event = event
         self.reader.read(event, admitting)
 
-    @cython.cfunc
-    @cython.exceptval(-1, check=False)
-    def is_plain(self) -> bint:
-        """Whether a quick look shows that every row can be read."""
-        return False
-
 
 @cython.cclass
 class ColumnFeed(Feed):
@@ -48,7 +57,7 @@ class ColumnFeed(Feed):
     columns: list[Any]
     addresses: Grid  # of each column's doubles; 0 for a list
     steps: Grid  # of each column, from one row to the next
-    contiguous: bint  # whether each row is one run of numbers, known to be in range
+    contiguous: bint  # whether each row is one run of numbers
     settled: bint  # whether the last row was all known numbers, whose slots the Row still holds
 
     def __init__(self, reader: Reader, rows: Any) -> None:
@@ -67,6 +76,7 @@ class ColumnFeed(Feed):
             offsets = matrix.strides[1] * np.arange(self.width)
             self.addresses.array[0, : self.width] = matrix.ctypes.data + offsets
             self.steps.array[:] = matrix.strides[0] // 8
+            self.contiguous = matrix.strides[1] == 8
             return
         for position, column in enumerate(rows.columns.values()):
             if len(column) != self.length:
@@ -85,8 +95,8 @@ class ColumnFeed(Feed):
         position: Py_ssize_t
         if self.settled:
             values: p_double = self.reader.row.values + 1
-            if self.contiguous:
-                memcpy(values, cast(p_double, addresses[0]) + index * steps[0], 8 * width)
+            first: p_double = cast(p_double, addresses[0]) + index * steps[0]
+            if self.contiguous and _copy_in_range(first, values, width):
                 return
             largest: double = MAX_NUMBER
             for position in range(width):
@@ -104,7 +114,7 @@ class ColumnFeed(Feed):
         for position in range(width):
             cells: p_double = cast(p_double, addresses[position])
             at: Py_ssize_t = index * steps[position]
-            slot: cython.longlong = reader.memos.ints[position * MEMO_WIDTH + SLOT]
+            slot: longlong = reader.memos.ints[position * MEMO_WIDTH + SLOT]
             if slot and addresses[position] and fabs(cells[at]) <= MAX_NUMBER:
                 row.slots[row.size] = slot
                 row.values[row.size] = cells[at]
@@ -113,15 +123,6 @@ class ColumnFeed(Feed):
                 settled = False
                 reader.column(position, cells[at] if cells else self.columns[position][index])
         self.settled = settled
-
-    @cython.cfunc
-    @cython.exceptval(-1, check=False)
-    def is_plain(self) -> bint:
-        if not isinstance(self.rows, Table):
-            plain: bint = _in_range(self.rows)
-            self.contiguous = plain and self.width > 0 and self.rows.flags.c_contiguous
-            return plain
-        return all(map(_in_range, self.columns))
 
 
 @cython.cclass
@@ -154,7 +155,7 @@ class SparseFeed(Feed):
         self.reader.begin(self.starts[index + 1] - self.starts[index], admitting)
         at: Py_ssize_t
         for at in range(self.starts[index], self.starts[index + 1]):
-            column: cython.longlong = self.indices[at]
+            column: longlong = self.indices[at]
             if column >= self.known.rows:
                 self.reader.indexed(column, self.values[at])
             elif known[column] and fabs(self.values[at]) <= MAX_NUMBER:
@@ -163,20 +164,6 @@ class SparseFeed(Feed):
                 row.size += 1
             else:
                 known[column] = self.reader.indexed(column, self.values[at])
-
-    @cython.cfunc
-    @cython.exceptval(-1, check=False)
-    def is_plain(self) -> bint:
-        longest = np.diff(self.arrays[0]).max(initial=0)
-        return bool(longest <= limits.MAX_FIELDS) and _in_range(self.arrays[2])
-
-
-def _in_range(array: Any) -> bool:
-    if not isinstance(array, np.ndarray):
-        return False
-    flat = array.ravel("K")
-    with np.errstate(all="ignore"):
-        return bool(flat @ flat <= MAX_NUMBER**2)
 
 
 @cython.cfunc

@@ -113,9 +113,7 @@ class Gradient(Learner):
 
     def end_batch(self) -> None:
         """Make one step along the mean of the summed gradients."""
-        if self.batch is None:
-            return
-        batch: Grid = self.batch
+        batch: Grid = cython.cast(Grid, self.batch)
         self.batch = None
         batch.reserve(self.columns, self.rows + 1)
         lesson: Lesson = Lesson()

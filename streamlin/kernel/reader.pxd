@@ -10,7 +10,7 @@ cdef enum:
 cdef class Reader:
     cdef Row row
     cdef Vocabulary vocabulary
-    cdef bint admitting, categorical
+    cdef bint admitting, categorical, any_categorical
     cdef Py_ssize_t unknown, visited, depth
     cdef long long reading, stamp
     cdef set categorical_codes

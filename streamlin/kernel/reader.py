@@ -102,6 +102,7 @@ class Reader:
         self.row = Row(vocabulary)
         self.path: list[Any] = [None] * (MAX_DEPTH + 1)
         self.categorical_codes: set[int] = {_key_code(ROOT, name) for name in categorical}
+        self.any_categorical: bint = len(self.categorical_codes) > 0
         # Streams repeat their keys in order, so each position keeps a memo of its last key; the
         # same key object under the same parent then needs no hashing and no look-up.
         self.memos = Grid(MEMO_WIDTH, np.int64)
@@ -130,7 +131,7 @@ class Reader:
         if type(event) is not dict:
             if not hasattr(event, "items"):  # a pandas row and river's VectorDict are no Mapping
                 kind = type(event).__name__
-                raise InputError(f"an event is a dict of fields, not a {kind}", "not_an_object")
+                raise InputError(f"an event is a dict of fields, not a {kind}", "not_object")
             event = dict(event.items())
         self.begin(len(cast(dict, event)), admitting)
         if self.vocabulary.size > CACHED_FEATURES and not admitting:
@@ -208,9 +209,7 @@ class Reader:
     @cython.cfunc
     def _memorise(self, position: Py_ssize_t, key: Any, parent: ulonglong, inherited: bint) -> None:
         code: ulonglong = _key_code(parent, key)
-        categorical: bint = inherited or (
-            len(self.categorical_codes) > 0 and code in self.categorical_codes
-        )
+        categorical: bint = inherited or (self.any_categorical and code in self.categorical_codes)
         memo: p_longlong = self.memos.ints + position * MEMO_WIDTH
         memo[KEY] = cast(Py_ssize_t, cast(pointer[PyObject], key))
         memo[PARENT] = cast(longlong, parent)

@@ -47,11 +47,12 @@ def _dot(
     sums[0] = sums[1] = sums[2] = sums[3] = 0.0
     block: Py_ssize_t
     i: Py_ssize_t
-    for block in range(size >> 2):
+    # The intercept goes apart, so that pairs are loaded as they were just stored, without a stall.
+    rest: double = values[_slot(slots, 0) * stride] * x[0]
+    for block in range((size - 1) >> 2):
         for i in range(4):
-            sums[i] += values[_slot(slots, 4 * block + i) * stride] * x[4 * block + i]
-    rest: double = 0.0
-    for i in range(size & ~3, size):
+            sums[i] += values[_slot(slots, 4 * block + i + 1) * stride] * x[4 * block + i + 1]
+    for i in range(((size - 1) & ~3) + 1, size):
         rest += values[_slot(slots, i) * stride] * x[i]
     total: double = rest + ((sums[0] + sums[2]) + (sums[1] + sums[3]))
     return total
@@ -152,7 +153,8 @@ class Weights:
             column: Py_ssize_t = lesson.columns[k]
             gradient: double = gradients[k]
             if not slots and stride == 1:
-                for i in range(size):
+                _descend(values, squares, 0, gradient * x[0], rate)
+                for i in range(1, size):
                     _descend(values, squares, i, gradient * x[i], rate)
             elif gradient != 0:
                 for i in range(size):

@@ -8,7 +8,7 @@ import numpy as np
 import river.base
 
 from streamlin import frames
-from streamlin.errors import TaskError
+from streamlin.errors import InputError
 from streamlin.kernel.core import Core
 from streamlin.kernel.learner import Learner
 from streamlin.kernel.tasks import Task
@@ -74,11 +74,16 @@ class Model(parameters.Fixed, Inspectable, river.base.Estimator):
         """
         batch = self._batch(X, y, w)
         with self._turn:
-            # Least squares meets its limit on features only as it learns, and is cheap to copy.
-            before = self._copy_state() if self._learner.feature_limit() else None
+            # Either keep a copy to go back to, or read the rows twice: whichever is less work.
+            # Least squares meets its limit on features only as it learns, so it needs the copy.
+            before = None
+            if self._learner.feature_limit() or self.nbytes < 200 * (len(batch[0]) - 1000):
+                before = self._copy_state()
+            else:
+                self._check_rows(*batch, self._trial_task())
             try:
-                self._learn_rows(*batch, self._trial_task())
-            except TaskError:
+                self._learn_rows(*batch, None)
+            except InputError:
                 if before is not None:
                     self._take_state(before)
                 raise

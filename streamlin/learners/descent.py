@@ -26,13 +26,11 @@ class Steppable(Model):
             learner = self._learner
             if not isinstance(learner, Gradient):
                 raise TypeError("learn_batch needs a gradient learner without warm_up")
-
-            def begin(classes: list[Any]) -> None:
-                self._admit_labels(classes)  # so that every column sees every row
-                learner.begin_batch()
-
+            # The classes come first, so that every column sees every row.
+            self._admit_labels(self._check_rows(rows, labels, weights, self._trial_task()))
+            learner.begin_batch()
             try:
-                self._learn_rows(rows, labels, weights, self._trial_task(), begin)
+                self._learn_rows(rows, labels, weights, None)
             finally:
                 learner.end_batch()
 

@@ -110,6 +110,18 @@ def test_a_bad_batch_changes_nothing(call, batch, labels, weights, message):
 
 
 @each(ALL)
+@pytest.mark.parametrize("bad", [np.inf, -1e101])
+def test_a_long_batch_is_undone_at_a_bad_row(model, bad):
+    labels = np.tile(labels_for(model), 200)
+    long = np.tile(X[:, :3], (200, 1))
+    model.learn_many(long[:10, :2], labels[:10])
+    before, long[-1, 2] = saved(model), bad
+    with pytest.raises(sl.InputError, match="row 29999: field 2"):
+        model.learn_many(long, labels)
+    assert saved(model) == before
+
+
+@each(ALL)
 def test_replay_predicts_before_it_learns_and_skips_bad_rows(model):
     stream, looped, out = list(mixed_stream(model, 100)), model.clone(), Outcomes()
     events, labels = map(list, zip(*stream, strict=True))
