@@ -21,12 +21,12 @@ def _adagrad_rate(rate: double, squares: double) -> double:
 @cython.inline
 @cython.exceptval(check=False)
 def _descend(
-    values: p_double, squares: p_double, at: Py_ssize_t, gradient: double, rate: double
+    values: p_double, squares: p_double, at: Py_ssize_t, slope: double, x: double, rate: double
 ) -> cython.void:
     if squares:
-        squares[at] += gradient * gradient
+        squares[at] += (slope * x) * (slope * x)
         rate = _adagrad_rate(rate, squares[at])
-    values[at] -= rate * gradient
+    values[at] -= slope * (rate * x)
 
 
 @cython.cfunc
@@ -147,19 +147,19 @@ class Weights:
                 start: Py_ssize_t = _slot(slots, i) * stride
                 value: double = x[i]
                 for k in range(count):
-                    _descend(values, squares, start + k, gradients[k] * value, rate)
+                    _descend(values, squares, start + k, gradients[k], value, rate)
             return
         for k in range(count):
             column: Py_ssize_t = lesson.columns[k]
             gradient: double = gradients[k]
             if not slots and stride == 1:
-                _descend(values, squares, 0, gradient * x[0], rate)
+                _descend(values, squares, 0, gradient, x[0], rate)
                 for i in range(1, size):
-                    _descend(values, squares, i, gradient * x[i], rate)
+                    _descend(values, squares, i, gradient, x[i], rate)
             elif gradient != 0:
                 for i in range(size):
                     at: Py_ssize_t = _slot(slots, i) * stride + column
-                    _descend(values, squares, at, gradient * x[i], rate)
+                    _descend(values, squares, at, gradient, x[i], rate)
 
     def row_bytes(self, columns: int) -> int:
         return 8 * len(self.planes) * columns
