@@ -11,16 +11,19 @@ MODULES = [
     "command",
     "files",
     "kafka",
+    "kafka --table results",
     "join",
     "serving",
     "merging",
     "spark",
+    "spark --kafka",
 ]
 
 failed = []
 for name in sys.argv[1:] or MODULES:
     print(f"## {name}\n", flush=True)
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode:
+    command = [sys.executable, "-m", *f"benchmarks.{name}".split()]
+    if subprocess.run(command, check=False).returncode:
         failed.append(name)
 if failed:
     sys.exit(f"These benchmarks failed: {', '.join(failed)}")
