@@ -1,6 +1,7 @@
 """The base of the learners that tell two classes apart."""
 
 from streamlin.kernel.composite import Bank, WarmStart
+from streamlin.kernel.gradient import Gradient
 from streamlin.kernel.learner import Learner
 from streamlin.kernel.least_squares import Ridge
 from streamlin.kernel.tasks import Binary, Task
@@ -17,6 +18,9 @@ class BinaryClassifier(Classifier):
 
     def _make_columns(self, vocabulary: Vocabulary) -> Learner:
         """A learner that can hold any number of these classifiers."""
+        learner = self._make_learner(vocabulary)
+        if isinstance(learner, Gradient):  # the only kind with a table of many columns
+            return learner
         return Bank(lambda: self._make_learner(vocabulary))
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-from streamlin.kernel.composite import Bank
 from streamlin.kernel.gradient import Gradient
 from streamlin.kernel.learner import Learner
 from streamlin.kernel.losses import CrossEntropy, Loss, SoftmaxEntropy, Squared
@@ -37,7 +36,6 @@ class Steppable(Model):
 
 class _Descent(Steppable):
     _loss: ClassVar[type[Loss]]
-    warm_up = 0
 
     def __init__(
         self,
@@ -98,11 +96,6 @@ class LogisticRegression(_Descent, BinaryClassifier):
     ) -> None:
         self.positive = as_class(positive)
         super().__init__(optimizer, l1, l2, scale, warm_up, categorical, max_features)
-
-    def _make_columns(self, vocabulary: Vocabulary) -> Learner:
-        if self.warm_up:
-            return Bank(lambda: self._make_learner(vocabulary))
-        return self._make_learner(vocabulary)
 
 
 class SoftmaxRegression(_Descent, Classifier):

@@ -41,9 +41,6 @@ class Perceptron(BinaryClassifier):
         plain = Gradient(vocabulary, Mistake(), Weights(1.0), calibrated=False)
         return warmed_up(plain, self.warm_up)
 
-    def _make_columns(self, vocabulary: Vocabulary) -> Learner:
-        return super()._make_columns(vocabulary) if self.warm_up else self._make_learner(vocabulary)
-
     @property
     def n_updates(self) -> int:
         """How many mistakes were corrected."""
@@ -70,9 +67,6 @@ class Pocket(Perceptron):
     def _make_learner(self, vocabulary: Vocabulary) -> Learner:
         return warmed_up(Pocketed(self.window), self.warm_up)
 
-    def _make_columns(self, vocabulary: Vocabulary) -> Learner:
-        return BinaryClassifier._make_columns(self, vocabulary)
-
     def fit(self, X: Any, y: Any, updates: int = 100, seed: int | None = None) -> Self:
         """The textbook run on a finite set, from the present weights.
 
@@ -82,15 +76,15 @@ class Pocket(Perceptron):
         rows, labels = frames.as_rows(X), [as_class(label) for label in frames.as_values(y)]
         if None in labels or len(labels) != len(rows):
             raise InputError("fit needs one label for each row", "missing_label")
-        origin = self
+        origin, events = self, events_of(rows)
         if self.warm_up and not self.n_learned:
             origin = self.clone()
-            origin.learn_many(events_of(rows)[: self.warm_up], labels[: self.warm_up])
+            origin.learn_many(events[: self.warm_up], labels[: self.warm_up])
         pla = Perceptron(0, self.positive, self.categorical, self.max_features).start_from(origin)
         pla.expect(dict.fromkeys(labels))
         positive = pla.classes[1]
         wanted = np.array([label == positive for label in labels])
-        events, random = events_of(rows), np.random.default_rng(seed)
+        random = np.random.default_rng(seed)
         fewest, best = len(labels) + 1, None
         for update in range(count("updates", updates, 0) + 1):
             wrong = np.flatnonzero((pla._scores_of(rows)[:, 0] > 0) != wanted)
